@@ -12,9 +12,10 @@ import typer
 from tqdm import tqdm
 
 from commands.engines import batch_engine
-from commands.options import AsJson, Device, Precision, RayAddress, Workers
+from commands.options import AsJson, Device, Precision, RayAddress, Workers, output_option
 from commands.terminal import print_notes
-from pipelines.tools.batch.manifest import Manifest, Record, open_manifest
+from pipelines.files.overwrites import refuse_overwrites
+from pipelines.tools.batch.manifest import Manifest, Record, bookkeeping_files, open_manifest
 from pipelines.tools.batch.rows import Row, check_rows
 from pipelines.tools.batch.scheduler import run_rows
 from pipelines.tools.batch.tables import read_lines
@@ -22,7 +23,7 @@ from pipelines.tools.batch.tables import read_lines
 
 def batch(
     file: Annotated[Path, typer.Argument(help="Recipes, as CSV, JSON Lines or a JSON list.")],
-    output: Annotated[Path, typer.Option("-o", "--output", help="The folder to write into.")],
+    output: Annotated[Path, output_option("-o", "--output", help="The folder to write into.")],
     device: Device = "auto",
     precision: Precision = "auto",
     ray: RayAddress = None,
@@ -30,6 +31,7 @@ def batch(
     as_json: AsJson = False,
 ) -> None:
     """Run a file of recipes. After an interruption, the same command goes on where it stopped."""
+    refuse_overwrites({file.expanduser(): "batch file"}, bookkeeping_files(output), [output])
     notes: list[str] = []
     lines = read_lines(file, notes)
     print_notes(notes)

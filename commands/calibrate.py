@@ -1,6 +1,7 @@
 """`triptych calibrate`."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,14 +9,18 @@ from typing import Annotated
 import typer
 
 from commands.downloads import choose_default_model
-from commands.options import AsJson, BaseUrl, Device, Precision
+from commands.options import AsJson, BaseUrl, Device, Precision, output_option
 from commands.terminal import print_notes, show_progress
 from pipelines import FlowRecipe
 from pipelines.files import writing
+from pipelines.files.overwrites import refuse_overwrites
 from pipelines.sharing.links import LOCAL_PAGE
 from pipelines.tools.calibration.settings import DEFAULT_ORDER, DEFAULT_STEPS
 from pipelines.tools.calibration.start import calibrate_source, link_with_profile
 from pipelines.tools.calibration.trajectories import fit_trajectories
+
+# Of a model's files, only those that end in .json could be a profile's target.
+MODEL_JSON_FILES = ("*config.json", "*index.json", "*token*.json", "vocab.json")
 
 
 def calibrate(
@@ -37,12 +42,13 @@ def calibrate(
     device: Device = "auto",
     precision: Precision = "auto",
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", help="The .json file to write, or a folder.")
+        Path | None, output_option("-o", "--output", help="The .json file to write, or a folder.")
     ] = None,
     as_json: AsJson = False,
     base_url: BaseUrl = LOCAL_PAGE,
 ) -> None:
     """Make a TeaCache profile for a model, and measure what skipping steps buys."""
+    refuse_overwrites(_input_paths(model, prompts, trajectories), [output])
     writing.check_file_target(output, ".json")
     if trajectories:
         report = fit_trajectories(trajectories, model or trajectories.stem, order)
@@ -66,3 +72,12 @@ def calibrate(
         print(json.dumps({"profile": report.to_dict(), "link": link, "files": [str(path)]}))
     else:
         print(path)
+
+
+def _input_paths(model: str | None, *files: Path | None) -> dict[Path, str]:
+    """Return the files that a calibration reads. A profile that lies beside a model is not one."""
+    inputs = {path.expanduser(): "input file" for path in files if path}
+    if model and os.path.isdir(folder := os.path.expanduser(model)):  # noqa: PTH111, PTH112
+        for pattern in MODEL_JSON_FILES:
+            inputs |= dict.fromkeys(Path(folder).rglob(pattern), "model file")
+    return inputs

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import pipelines
-from commands.options import COMMON_KNOBS, Device, Precision
+from commands.options import COMMON_KNOBS, Device, Precision, output_option
 from commands.terminal import run_with_progress, show_progress
 from pipelines.catalog import registry
 from pipelines.runner import download
@@ -18,7 +18,7 @@ def check(
     device: Device = "auto",
     precision: Precision = "auto",
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", help="Where to save the sample.")
+        Path | None, output_option("-o", "--output", help="Where to save the sample.")
     ] = None,
 ) -> None:
     """Download, load and test one model, and print a report to paste into a bug report."""

@@ -56,13 +56,19 @@ def recipe_from_flags(recipe_class: type[Recipe], flags: dict[str, Any]) -> Reci
         settings["model"] = choose_default_model(recipe_class.models(), device).name
 
     knobs = recipe_class.knobs()
+    text_files = {}
     for key, value in settings.items():
         if key in registry.ADD_FUNCTIONS:
             settings[key] = registry.ADD_FUNCTIONS[key](value)
         # Not Path.is_file, which raises an error for a value that is too long to be a file's name.
         elif knobs[key].text_file and os.path.isfile(value):  # noqa: PTH113
             settings[key] = read_text(value, knobs[key].text_file)
-    return recipe_class(**settings)
+            text_files[key] = value
+
+    recipe = recipe_class(**settings)
+    for key, path in text_files.items():
+        recipe = recipe.read_from(path, key)
+    return recipe
 
 
 def _parameter(knob: Knob) -> inspect.Parameter:

@@ -1,7 +1,8 @@
 """The options that several commands take, as annotations for Typer."""
 
+import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,17 +10,27 @@ from pipelines.core.recipe import Recipe
 
 COMMON_KNOBS = Recipe.knobs()
 
+
+def output_option(*names: str, **options: Any) -> Any:
+    """Declare a path to write to. Its ~ is expanded, which no shell does in `--output=~/a.png`."""
+    return typer.Option(*names, callback=_expand_home, **options)
+
+
+def _expand_home(path: Path | None) -> Path | None:
+    return path and Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for "~draft")
+
+
 AsJson = Annotated[bool, typer.Option("--json/--no-json", help="Print one JSON object about it.")]
 BaseUrl = Annotated[str, typer.Option(help="The page that the link opens.")]
 Device = Annotated[str, typer.Option(help=COMMON_KNOBS["device"].help)]
 Precision = Annotated[str, typer.Option(help=COMMON_KNOBS["precision"].help)]
 Output = Annotated[
     Path | None,
-    typer.Option("-o", "--output", help="The file to write; for several files, a folder."),
+    output_option("-o", "--output", help="The file to write; for several files, a folder."),
 ]
 TraceFile = Annotated[
     Path | None,
-    typer.Option(metavar="OUT.npz", help="Also write every step's data, as NumPy arrays."),
+    output_option(metavar="OUT.npz", help="Also write every step's data, as NumPy arrays."),
 ]
 RayAddress = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, or `local`.")

@@ -3,7 +3,7 @@
 from commands import stored_recipe as stored
 from commands.options import AsJson, BaseUrl, Device, Output, TraceFile
 from commands.sweep import Targets, run_sweep
-from commands.terminal import require_other_file, run_and_report
+from commands.terminal import run_and_report
 from pipelines import InputError
 from pipelines.sharing.links import LOCAL_PAGE
 
@@ -42,7 +42,6 @@ def replay(
     )
     if trace and opened.sweep:
         raise InputError("A trace is of one run, and this is a sweep. Replay one of its results.")
-    require_other_file(trace, faces)
     if opened.sweep:
         run_sweep(opened, opened.sweep, Targets(output), as_json, base_url)
     else:

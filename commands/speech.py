@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from commands.generate import recipe_from_flags
-from commands.options import AsJson, BaseUrl, Output, TraceFile
-from commands.terminal import print_report, require_other_file, run_and_save
+from commands.options import AsJson, BaseUrl, Output, TraceFile, output_option
+from commands.terminal import print_report, run_and_save
 from pipelines import InputError, SpeechRecipe, SpeechResult
 from pipelines.files import writing
 from pipelines.files.subtitles import format_srt
@@ -23,7 +23,7 @@ TEXT_FILE_HELP = (
 
 TextFile = Annotated[Path | None, typer.Option(metavar="FILE", help=TEXT_FILE_HELP)]
 Subtitles = Annotated[
-    Path | None, typer.Option(metavar="OUT.srt", help="Also write subtitles, timed as spoken.")
+    Path | None, output_option(metavar="OUT.srt", help="Also write subtitles, timed as spoken.")
 ]
 
 
@@ -40,11 +40,10 @@ def speech(
     if text_file:
         flags |= _settings_for_text_file(text_file, flags)
     recipe = recipe_from_flags(SpeechRecipe, flags)
-    if subtitles:
-        _check_subtitles_target(subtitles, inputs=[text_file, flags["script"]])
-    require_other_file(trace, flags["faces"])
+    if text_file:
+        recipe = recipe.read_from(text_file, "text")
 
-    result, files = run_and_save(recipe, output, trace)
+    result, files = run_and_save(recipe, output, trace, subtitles)
     if subtitles:
         assert isinstance(result, SpeechResult)
         content = format_srt(result.captions).encode()
@@ -62,12 +61,3 @@ def _settings_for_text_file(path: Path, flags: dict[str, Any]) -> dict[str, Any]
         "text": read_text(path, "text file").replace("\r\n", "\n").strip(),
         "paragraph_pause": TEXT_FILE_PAUSE if pause is None else pause,
     }
-
-
-def _check_subtitles_target(target: Path, inputs: list[Path | str | None]) -> None:
-    writing.check_file_target(target, ".srt")
-    for source in filter(None, inputs):
-        if writing.is_same_file(target, Path(source).expanduser()):
-            raise InputError(
-                f"The subtitles would replace the input {target}. Choose another name."
-            )

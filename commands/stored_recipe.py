@@ -63,7 +63,7 @@ def open_stored_recipe(source: str, changes: dict[str, Any], supplied: dict[str,
     print_notes(stored.notes_on_other_files(recipe))
     if not changes.get("model"):
         confirm_stored_model(recipe)
-    return Opened(recipe, stored.sweep, fields)
+    return Opened(recipe.read_from(source), stored.sweep, fields)
 
 
 def _drop_knobs_that_the_model_lacks(fields: dict[str, Any], asked_for: dict[str, Any]) -> None:

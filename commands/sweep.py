@@ -15,15 +15,16 @@ from tqdm import tqdm
 from commands import stored_recipe as stored
 from commands.downloads import confirm_stored_model
 from commands.engines import batch_engine
-from commands.options import AsJson, BaseUrl, Device, Output, RayAddress, Workers
+from commands.options import AsJson, BaseUrl, Device, Output, RayAddress, Workers, output_option
 from commands.sweep_folder import lasting_seed, open_hidden_folder
 from commands.terminal import print_notes, show_progress
 from pipelines import InputError, SweepResult
 from pipelines.catalog import registry
 from pipelines.core.recipe import Recipe
 from pipelines.files import writing
+from pipelines.files.overwrites import refuse_overwrites
 from pipelines.sharing.links import LOCAL_PAGE, to_link
-from pipelines.tools.batch.manifest import Manifest, open_manifest
+from pipelines.tools.batch.manifest import Manifest, bookkeeping_files, open_manifest
 from pipelines.tools.sweep import running
 from pipelines.tools.sweep.axes import Axis, write_axis
 from pipelines.tools.sweep.measuring import FinishedRun
@@ -35,6 +36,7 @@ from pipelines.tools.sweep.tables import render_runs
 X_HELP = "The columns, such as cfg=1,2,4, or cfg=1:4:0.5 for a range, or model=A,B."
 METRIC_HELP = "What to measure, such as seconds, diversity, entropy or wer. Repeat it for each."
 BASELINE_HELP = "KNOB=VALUE: the cells to compare the others with.  [default: the first cell]"
+PLOT_HELP = "Plot the metrics, as PNG, SVG or PDF."
 RUNS_HELP = "Keep every run's file in this folder, for a later sweep to build on."
 
 
@@ -55,9 +57,9 @@ def sweep(
     seeds: Annotated[int | None, typer.Option(help="Run every cell at so many seeds.")] = None,
     metric: Annotated[list[str] | None, typer.Option(metavar="NAME", help=METRIC_HELP)] = None,
     baseline: Annotated[str | None, typer.Option(help=BASELINE_HELP)] = None,
-    csv: Annotated[Path | None, typer.Option(help="Write a row for each run here.")] = None,
-    plot: Annotated[Path | None, typer.Option(help="Plot the metrics, as PNG, SVG or PDF.")] = None,
-    runs: Annotated[Path | None, typer.Option(metavar="FOLDER", help=RUNS_HELP)] = None,
+    csv: Annotated[Path | None, output_option(help="Write a row for each run here.")] = None,
+    plot: Annotated[Path | None, output_option(help=PLOT_HELP)] = None,
+    runs: Annotated[Path | None, output_option(metavar="FOLDER", help=RUNS_HELP)] = None,
     image: stored.Images = None,
     mask: stored.Mask = None,
     voice: stored.Voice = None,
@@ -127,6 +129,9 @@ def run_sweep(
             plan = Sweep.plan(opened.recipe.changed(seed=lasting_seed(manifest)), **request)
         finished = _finish_runs(plan, manifest, ray_address, workers)
         result = SweepResult(plan, finished)
+        # A plot with a name goes first, so that a grid without one cannot take that name.
+        has_named_plot = targets.plot and not targets.plot.is_dir()
+        plot = result.save_plot(targets.plot) if has_named_plot else None
         if plan.makes_pictures:
             paths = [result.save_grid(targets.output)]
         else:
@@ -134,7 +139,7 @@ def run_sweep(
         if targets.csv:
             paths.append(result.save_csv(targets.csv))
         if targets.plot:
-            paths.append(result.save_plot(targets.plot))
+            paths.append(plot or result.save_plot(targets.plot))
 
     print_notes(result.notes)
     files = [str(path) for path in paths]
@@ -183,6 +188,9 @@ def _confirm_stored_models(plan: Sweep, opened: stored.Opened) -> None:
 
 def _check_targets(plan: Sweep, targets: Targets) -> None:
     output = targets.output
+    grid, sounds = (output, None) if plan.makes_pictures else (None, output)
+    files = [grid, targets.csv, targets.plot, *bookkeeping_files(targets.runs)]
+    refuse_overwrites(plan.input_paths(), files, folders=[sounds, targets.runs])
     if plan.makes_pictures:
         writing.check_file_target(output, ".png")
     elif output and output.suffix.lower() in (".png", ".wav") and not output.is_dir():
@@ -193,8 +201,6 @@ def _check_targets(plan: Sweep, targets: Targets) -> None:
         writing.check_file_target(targets.csv, ".csv")
     if targets.plot:
         writing.check_file_target(targets.plot, *PLOT_SUFFIXES)
-        if output and not output.is_dir() and output.resolve() == targets.plot.resolve():
-            raise InputError(f"The grid and the plot cannot both be {output}.")
 
 
 def _open_runs_folder(
@@ -240,6 +246,7 @@ def _save_sounds(
     """Copy each run's file into one folder, with a page of players. The page's path is first."""
     kind = plan.base.kind
     folder = output or Path(f"sweep-{kind}-{plan.base.seed}")
+    writing.remove_partial_files(folder)
     copies = dict(finished)
     paths = []
     for run in plan.runs:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 import pipelines
 from pipelines.core.entry import ModelEntry, format_bytes
 from pipelines.core.recipe import Recipe
-from pipelines.files.writing import check_file_target, is_same_file
+from pipelines.files.writing import check_file_target
 from pipelines.sharing.links import to_link
 from pipelines.sharing.saving import check_target
 from pipelines.sharing.trace_files import TRACE_SUFFIX, save_trace
@@ -27,10 +27,15 @@ def run_and_report(
 
 
 def run_and_save(
-    recipe: Recipe, output: Path | None, trace: Path | None = None
+    recipe: Recipe, output: Path | None, trace: Path | None = None, subtitles: Path | None = None
 ) -> tuple[pipelines.Result, list[Path]]:
-    """Run a recipe once its output is known to be writable. Return the result and its files."""
-    check_target(recipe, output)
+    """Run a recipe once its outputs are known to be writable. Return the result and its files.
+
+    The subtitles' path is only checked here. The caller writes them.
+    """
+    check_target(recipe, output, trace, subtitles)
+    if subtitles:
+        check_file_target(subtitles, ".srt")
     if trace:
         check_file_target(trace, TRACE_SUFFIX)
     input_descriptions = recipe.describe_inputs()
@@ -40,14 +45,6 @@ def run_and_save(
     result = run_with_progress(recipe, trace=bool(trace))
     files = pipelines.save(result, output)
     return result, [*files, save_trace(result, trace)] if trace else files
-
-
-def require_other_file(trace: Path | None, faces: str | None) -> None:
-    """Refuse a trace that would replace the face vectors, which are an .npz file too."""
-    if trace and faces and is_same_file(trace, Path(faces).expanduser()):
-        raise pipelines.InputError(
-            f"The trace would replace the input {trace}. Choose another name."
-        )
 
 
 def print_report(result: pipelines.Result, paths: list[Path], as_json: bool, base_url: str) -> None:

@@ -8,9 +8,10 @@ import secrets
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
 
 from pipelines.core.entry import ModelEntry, ModelFile, find_entry
 from pipelines.core.errors import InputError
@@ -18,6 +19,7 @@ from pipelines.core.knobs import InputFile, Knob, Range, knob
 from pipelines.core.metrics import Metric
 from pipelines.core.processors import LogitsProcessor
 from pipelines.core.sizes import require_small_settings
+from pipelines.core.sources import Sources, find_files
 from pipelines.core.traces import MAX_TRACE_BYTES, Arrays
 from pipelines.core.validation import collect_host_advice, describe_error, quote
 
@@ -101,6 +103,7 @@ class Recipe(BaseModel):
     )
     # The fingerprint of the weights that a result was made with.
     weights: str | None = Field(default=None, max_length=64)
+    _sources: Sources = PrivateAttr(default=Sources())
 
     def __init__(self, /, **settings: Any) -> None:
         # An inline file has the limit of a file, which its own parser holds it to.
@@ -114,6 +117,8 @@ class Recipe(BaseModel):
             errors = failure.errors()[:MAX_ERRORS_REPORTED]
             message = self._describe_errors(errors, settings.get("model"))
             raise InputError(message, host_advice=collect_host_advice(errors)) from None
+        file_keys = settings.keys() & {*self.input_files, *self.inline_files}
+        self._sources = Sources({key: tuple(find_files(settings[key])) for key in file_keys})
 
     def to_dict(self) -> dict[str, Any]:
         """Return every setting as JSON can hold it, with a hash in place of each input file."""
@@ -123,7 +128,10 @@ class Recipe(BaseModel):
         """Return a copy with some settings changed. It is checked like a new recipe."""
         fields = type(self).model_fields
         settings = {fields[name].alias or name: value for name, value in self}
-        return type(self)(**settings | changes)
+        copy = type(self)(**settings | changes)
+        kept = {key: paths for key, paths in self._sources.paths.items() if key not in changes}
+        copy._sources = Sources({**copy._sources.paths, **kept})
+        return copy
 
     @property
     def entry(self) -> ModelEntry:
@@ -158,6 +166,20 @@ class Recipe(BaseModel):
     def find_model(cls, name: object = None) -> ModelEntry:
         """Return the entry of the named model, or with no name of the default built-in one."""
         return find_entry(cls.models(), name, cls.kind_name())
+
+    def read_from(self, path: str | Path, key: str = "") -> Self:
+        """Return a copy which knows that one setting, or with no key all, came from this file."""
+        copy = self.model_copy()
+        copy._sources = Sources({**self._sources.paths, key: tuple(find_files(path))})
+        return copy
+
+    def input_paths(self) -> dict[Path, str]:
+        """Return the files that this run reads or was read from, each with what to call it."""
+        inputs = {file: "model file" for file in self.model_files() if isinstance(file, Path)}
+        for key, paths in self._sources.paths.items():
+            noun = self.input_files[key].noun if key in self.input_files else "input file"
+            inputs |= dict.fromkeys(paths, noun)
+        return inputs
 
     @property
     def output_count(self) -> int:

@@ -3,8 +3,10 @@
 import os
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from pipelines.core.errors import InputError
 
@@ -30,18 +32,13 @@ def check_folder_target(target: Path | None) -> None:
         raise InputError(f"Cannot write into {existing}: it is not a folder open to writing.")
 
 
-def is_same_file(first: Path, second: Path) -> bool:
-    """Whether two paths lead to one existing file."""
-    try:
-        return first.samefile(second)
-    except (OSError, ValueError):
-        return False
-
-
 def write_to_target(content: Content, target: Path | None, default_name: str) -> Path:
     """Write the named file, replacing any old one. Given a folder or None, add a new file."""
-    if target is None or target.is_dir():
-        return write_new_file(content, (target or Path()) / default_name)
+    target = target or Path()
+    if target.is_dir():
+        remove_partial_files(target)
+        return write_new_file(content, target / default_name)
+    remove_partial_files(target.parent)
     with _temporary_copy(content, target) as temporary:
         temporary.replace(target)
     return target
@@ -59,9 +56,10 @@ def write_new_file(content: Content, wanted: Path) -> Path:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Delete the temporary files that a killed process left. No other may be writing there."""
+    """Delete the temporary files that killed processes left in a folder, and no living one's."""
     for path in folder.glob(".triptych-*.part"):
-        path.unlink()
+        with suppress(OSError), _owning(path):  # it is still being written, or is another user's
+            pass
 
 
 @contextmanager
@@ -70,7 +68,7 @@ def report_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def _move_if_free(temporary: Path, path: Path) -> bool:
@@ -93,11 +91,27 @@ def _temporary_copy(content: Content, final_path: Path) -> Iterator[Path]:
     temporary = final_path.with_name(f".triptych-{secrets.token_hex(8)}.part")
     with report_write_errors(final_path):
         final_path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with _owning(temporary):
             if isinstance(content, bytes):
                 temporary.write_bytes(content)
             else:
                 content(temporary)
             yield temporary
-        finally:
-            temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def _owning(temporary: Path) -> Iterator[None]:
+    """Lock a temporary file's name, and delete the file afterwards. If it is locked, raise OSError.
+
+    The system frees a killed process's locks, so a file that is not locked has no writer.
+    """
+    lock_path = temporary.with_suffix(".lock")
+    lock = FileLock(lock_path, thread_local=False)
+    lock.acquire(blocking=False)
+    try:
+        yield
+    finally:
+        temporary.unlink(missing_ok=True)
+        lock.release()
+        with suppress(OSError):
+            lock_path.unlink()

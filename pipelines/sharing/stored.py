@@ -21,7 +21,7 @@ def open_recipe(source: str | Path, **given: Any) -> Recipe:
 
     No file or link holds a recipe's input files, so pass those, and any changes, as keywords.
     """
-    return StoredRecipe.from_fields(read_source(source)).to_recipe(**given)
+    return StoredRecipe.from_fields(read_source(source)).to_recipe(**given).read_from(source)
 
 
 def read_source(source: str | Path) -> dict[str, Any]:

@@ -1,10 +1,14 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
 from pipelines import InputError
 from pipelines.files import writing
+from tests.support import ROOT
 
 
 def test_writers_that_want_one_name_each_get_their_own(tmp_path):
@@ -25,3 +29,29 @@ def test_a_write_that_fails_halfway_leaves_the_old_file(fault, tmp_path, monkeyp
     with pytest.raises((KeyboardInterrupt, InputError)):
         writing.write_to_target(b"newer", old, "")
     assert list(tmp_path.iterdir()) == [old] and old.read_text() == "mine"
+
+
+STALLED_WRITER = """
+import sys
+from pathlib import Path
+from pipelines.files import writing
+
+def write(path):
+    path.write_text("half")
+    print(flush=True)
+    sys.stdin.read()
+
+writing.write_to_target(write, Path(sys.argv[1]), "slow.wav")
+"""
+
+
+@pytest.mark.parametrize("target", ["", "next.png"])
+def test_the_next_write_removes_a_killed_runs_file_and_not_a_live_runs(target, tmp_path):
+    command = [sys.executable, "-c", STALLED_WRITER, tmp_path]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, cwd=ROOT) as writer:
+        writer.stdout.readline()
+        writing.write_to_target(b"new", tmp_path / target, "next.png").unlink()
+        assert [path.read_text() for path in tmp_path.glob("*.part")] == ["half"]
+        writer.kill()
+    written = writing.write_to_target(b"new", tmp_path / target, "next.png")
+    assert list(tmp_path.iterdir()) == [written]

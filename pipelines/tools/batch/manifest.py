@@ -20,8 +20,14 @@ from pipelines.tools.batch.rows import Row
 BATCH_VERSION = 1
 MANIFEST_NAME = "manifest.jsonl"
 IDENTITY_NAME = "batch.json"  # which batch file the folder belongs to, and its salt
+LOCK_NAME = ".lock"
 
 Record = dict[str, Any]  # one line of the manifest, which says how one row ended
+
+
+def bookkeeping_files(folder: Path | None) -> list[Path]:
+    """Return the files that a batch writes under fixed names. Its results replace no file."""
+    return [folder / name for name in (MANIFEST_NAME, IDENTITY_NAME, LOCK_NAME)] if folder else []
 
 
 @contextmanager
@@ -30,7 +36,7 @@ def open_manifest(folder: Path, batch_file_name: str) -> Iterator["Manifest"]:
     writing.check_folder_target(folder)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(folder / ".lock", timeout=0):
+        with FileLock(folder / LOCK_NAME, timeout=0):
             writing.remove_partial_files(folder)
             yield Manifest(folder, batch_file_name)
     except Timeout:

@@ -14,9 +14,10 @@ from pipelines.core.events import Progress
 from pipelines.core.metrics import Metric, ResultMetric
 from pipelines.core.recipe import Recipe
 from pipelines.engines.local import LOCAL_ENGINE
+from pipelines.files.overwrites import refuse_overwrites
 from pipelines.kinds import as_recipe
 from pipelines.sharing.links import format_value
-from pipelines.tools.batch.manifest import open_manifest
+from pipelines.tools.batch.manifest import bookkeeping_files, open_manifest
 from pipelines.tools.sweep import running
 from pipelines.tools.sweep.axes import MAX_RUNS, write_axis
 from pipelines.tools.sweep.model_axis import typed_keys
@@ -61,6 +62,8 @@ def sweep(
         baseline,
         held=typed_keys(recipe, base) if isinstance(recipe, Mapping) else (),
     )
+    runs_folder = Path(folder).expanduser() if folder else None
+    refuse_overwrites(plan.input_paths(), bookkeeping_files(runs_folder), [runs_folder])
     for entry, events in running.downloads(plan):
         for index, event in enumerate(events):
             if index == 0 and isinstance(event, Progress):  # it comes before any byte does
@@ -68,8 +71,9 @@ def sweep(
                 print(f"Downloading {size} for {entry.name} ({entry.licence}).", file=sys.stderr)
 
     with ExitStack() as stack:
-        folder = folder or stack.enter_context(TemporaryDirectory(prefix="triptych-sweep-"))
-        manifest = stack.enter_context(open_manifest(Path(folder).expanduser(), running.BATCH_NAME))
+        if runs_folder is None:
+            runs_folder = Path(stack.enter_context(TemporaryDirectory(prefix="triptych-sweep-")))
+        manifest = stack.enter_context(open_manifest(runs_folder, running.BATCH_NAME))
         finished, rows = running.resume(plan, manifest)
         with closing(running.run_as_batch(plan, rows, manifest, LOCAL_ENGINE)) as runs:
             finished |= {run.number: run for run in runs}

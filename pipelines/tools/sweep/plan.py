@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from pipelines.core.entry import ModelEntry
@@ -145,6 +146,11 @@ class Sweep:
     def recipe(self, run: Run) -> Recipe:
         """Return a run's recipe. Its cell and its seed have been checked already."""
         return self.cells[run.cell].recipe.model_copy(update={"seed": run.seed})
+
+    def input_paths(self) -> dict[Path, str]:
+        """Return the files that its runs read, each with what to call it."""
+        recipes = [self.base, *(cell.recipe for cell in self.cells)]
+        return {path: noun for recipe in recipes for path, noun in recipe.input_paths().items()}
 
     def to_dict(self) -> dict[str, Any]:
         """Return the sweep as links and grids store it: the base recipe and the request."""

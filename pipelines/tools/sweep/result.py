@@ -10,6 +10,7 @@ from PIL import Image
 from pipelines.core.errors import InputError
 from pipelines.core.metrics import SECONDS
 from pipelines.files import writing
+from pipelines.files.overwrites import refuse_overwrites
 from pipelines.files.spreadsheets import encode_csv
 from pipelines.sharing.links import format_value
 from pipelines.sharing.recipe_files import encode_png
@@ -108,6 +109,7 @@ class SweepResult:
         self, content: bytes, target: str | Path | None, suffix: str, name: str = "sweep"
     ) -> Path:
         path = Path(target or ".").expanduser()
+        refuse_overwrites(self._sweep.input_paths(), [path])
         writing.check_file_target(path, suffix)
         base = self._sweep.base
         return writing.write_to_target(content, path, f"{name}-{base.kind}-{base.seed}{suffix}")
