@@ -9,8 +9,7 @@ from commands.terminal import print_notes
 from pipelines import FlowRecipe
 from pipelines.catalog import registry
 from pipelines.core.recipe import Recipe, is_unset
-from pipelines.sharing.links import notes_on_lost_settings
-from pipelines.sharing.stored import StoredRecipe, is_link, read_source
+from pipelines.sharing.stored import StoredRecipe, read_source
 
 FLOW_KNOBS = FlowRecipe.knobs()
 FROM_THE_RECIPE = "[default: the recipe's]"
@@ -49,8 +48,6 @@ def open_stored_recipe(source: str, changes: dict[str, Any], supplied: dict[str,
     In both, None stands for a flag that was not given.
     """
     fields = read_source(source)
-    if is_link(source):
-        print_notes(notes_on_lost_settings(fields))
     for key, value in changes.items():
         if value is not None:
             add_to_catalog = registry.ADD_FUNCTIONS.get(key)

@@ -1,19 +1,29 @@
 """A recipe as a link to the page, in readable query parameters."""
 
 import json
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from pipelines.core.errors import InputError
-from pipelines.kinds import find_recipe_class
+from pipelines.core.recipe import RECIPE_VERSION, Recipe
 
 LOCAL_PAGE = "http://127.0.0.1:7860"
 MAX_QUERY_LENGTH = 8000  # characters that servers and proxies can be trusted to pass on
-# No start of one of its values is valid, so a link that ends with it cannot be cut short unseen.
-LAST_KEY = "precision"
+CHECKSUM_KEY = "check"
+LAST_KEY = "version"  # its value is one digit, so a cut cannot shorten it unseen
 # How the parameters begin that others add: Gradio, the Hub, and sites that links are posted on.
 FOREIGN_PREFIXES = ("_", "utm_", "fbclid", "gclid", "ref", "view", "logs")
+CUT_SHORT = "This link was cut short. Ask for the whole link, or for the file."
+
+# The keys that began a stored link before links had a checksum.
+UNCHECKED_STARTS = (
+    "version kind model seed offload_model",
+    "version kind model seed precision offload_model",
+)
+# Such a link ended with `precision`. The oldest went on at least as far as these.
+OLDEST_LAST_KEYS = {"flow": "count", "tokens": "count", "speech": "speed"}
 
 
 def to_link(fields: Mapping[str, Any], base_url: str = LOCAL_PAGE) -> str:
@@ -24,54 +34,77 @@ def to_link(fields: Mapping[str, Any], base_url: str = LOCAL_PAGE) -> str:
 def to_query(fields: Mapping[str, Any]) -> str:
     """Return the part of a recipe's link that follows the question mark."""
     texts = {key: format_value(value) for key, value in fields.items() if value is not None}
-    if LAST_KEY in texts:
-        texts[LAST_KEY] = texts.pop(LAST_KEY)
-    return urlencode(texts, safe=",:")
+    texts[LAST_KEY] = texts.pop(LAST_KEY, str(RECIPE_VERSION))
+    return urlencode({CHECKSUM_KEY: _checksum(texts)} | texts, safe=",:")
 
 
 def from_link(link: str) -> dict[str, str]:
-    """Return the fields in a link, unchecked."""
+    """Return the fields in a link, with their values unchecked. Refuse one that was cut short."""
     try:
         parameters = parse_qsl(urlsplit(link.strip()).query, keep_blank_values=True)
     except ValueError:
         parameters = []
     fields = from_query(dict(parameters))
     if not fields:
-        raise InputError("This link has no recipe in it. Make one with Copy link.")
+        raise InputError(
+            "This link has no recipe in it, or was cut short before it. Make one with Copy link."
+        )
     return fields
 
 
 def from_query(query: Mapping[str, str]) -> dict[str, str]:
-    """Return the fields among a link's parameters, unchecked. With no `kind`, there are none."""
+    """Return the fields among a link's parameters, or raise an error if it was cut short.
+
+    With no `kind`, there are none.
+    """
     fields = {
         key.lower(): value
         for key, value in query.items()
         if not key.lower().startswith(FOREIGN_PREFIXES)
     }
+    checksum = fields.pop(CHECKSUM_KEY, None)
+    if checksum is not None:
+        _require_checksum(fields, checksum)
+    elif fields and _is_cut_without_checksum(fields):
+        raise InputError(CUT_SHORT)
     return fields if "kind" in fields else {}
 
 
-def notes_on_lost_settings(fields: Mapping[str, str]) -> list[str]:
-    """Return a note if a link of ours lacks settings, as when a chat app has cut it short.
+def _checksum(keys: Iterable[str]) -> str:
+    """Return eight digits for a link's keys. Its values are left out, so people may edit them."""
+    return f"{zlib.crc32('&'.join(sorted(keys)).encode(errors='replace')):08x}"
 
-    Our links have a version and spell out every knob. One that was typed may leave out any.
-    """
-    if "version" not in fields:
-        return []
-    knobs = find_recipe_class(fields["kind"]).knobs().values()
-    # A knob whose value is None is not written, and the device never is.
-    always_written = [
-        knob.key
-        for knob in knobs
-        if knob.default is not None and not knob.added_later and knob.key != "device"
-    ]
-    lost = [key for key in always_written if key not in fields]
-    if not lost:
-        return []
-    return [
-        f"This link was cut short: it lacks {', '.join(lost)}, so the result may differ. "
-        "Ask for the whole link, or for the file."
-    ]
+
+def _require_checksum(fields: Mapping[str, str], checksum: str) -> None:
+    if not fields.get(LAST_KEY):
+        raise InputError(CUT_SHORT)
+    keys = list(fields)
+    before_additions = keys[: keys.index(LAST_KEY) + 1]
+    if checksum not in (_checksum(keys), _checksum(before_additions)):
+        raise InputError(
+            "This link was cut short or damaged: its settings are not those that it was made with. "
+            f"If you changed them yourself, also remove {CHECKSUM_KEY}= and its value."
+        )
+
+
+def _is_cut_without_checksum(fields: Mapping[str, str]) -> bool:
+    """Whether a link starts as one of ours and lacks its end. A typed one may lack any key."""
+    keys = " ".join(fields)
+    if CHECKSUM_KEY.startswith(keys):
+        return True
+    if not any(keys.startswith(start) or start.startswith(keys) for start in UNCHECKED_STARTS):
+        return False
+    precision = fields.get("precision", "")
+    is_precision_cut = any(
+        choice.startswith(precision) and choice != precision
+        for choice in Recipe.knobs()["precision"].choices
+    )
+    return is_precision_cut or not fields.get(OLDEST_LAST_KEYS.get(fields.get("kind", ""), "kind"))
+
+
+def notes_on_lost_settings(fields: Mapping[str, str]) -> list[str]:
+    """Return no note: `from_query` refuses a link that has lost settings."""
+    return []
 
 
 def format_value(value: object) -> str:
