@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from pipelines.core.metrics import BaselineMetric, SpreadMetric
+from pipelines.core.transparency import flatten
 
 # For identical pictures. It is above what one changed level in a picture of 128 x 128 gives.
 MAX_PSNR = 100.0
@@ -14,16 +15,22 @@ MAX_PSNR = 100.0
 
 def psnr(reference: Image.Image | ArrayLike, picture: Image.Image | ArrayLike) -> float:
     """Return the peak signal-to-noise ratio of two 8-bit pictures, in dB. Higher is closer."""
-    difference = np.asarray(reference, float) - np.asarray(picture, float)
+    difference = _levels(reference) - _levels(picture)
     mean_squared_error = np.square(difference).mean()
     if not mean_squared_error:
         return MAX_PSNR
     return min(MAX_PSNR, float(10 * np.log10(255**2 / mean_squared_error)))
 
 
+def _levels(picture: Image.Image | ArrayLike) -> NDArray[np.float64]:
+    if isinstance(picture, Image.Image) and picture.has_transparency_data:
+        return np.asarray(flatten(picture), float)
+    return np.asarray(picture, float)
+
+
 def _read_pixels(path: Path) -> NDArray[np.uint8]:
     with Image.open(path) as image:
-        return np.asarray(image.convert("RGB"))
+        return np.asarray(flatten(image))
 
 
 def _psnr_of_files(baseline_file: Path, file: Path) -> float | None:

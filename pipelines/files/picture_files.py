@@ -36,6 +36,11 @@ class PictureFile:
         return self.decode(self.path).image
 
     @property
+    def is_small(self) -> bool:
+        """Whether it may be decoded before its run's turn has come."""
+        return self.size[0] * self.size[1] <= MAX_PIXELS_CHECKED_AT_ONCE
+
+    @property
     def hash(self) -> str:
         """The `Picture`'s hash. The first time, this decodes it."""
         return self._hash_and_remarks[0]
@@ -53,7 +58,7 @@ class PictureFile:
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle as a `Picture`, since a worker on another machine does not have the file."""
         picture = self.decode(self.path)
-        return Picture, (picture.image, picture.remarks)
+        return Picture, (picture.image, picture.remarks, picture.cut_out)
 
 
 @lru_cache(maxsize=256)  # the page makes a recipe at every key press
@@ -66,3 +71,8 @@ def open_picture_file(path: Path, decode: Decode = Picture.load) -> PictureFile:
         with path.open("rb") as file:
             file_hash = hashlib.file_digest(file, "sha256").hexdigest()
     return PictureFile(path, decode, size, file_hash)
+
+
+def with_pixels(picture: Picture | PictureFile) -> Picture:
+    """Return a picture itself, or the one that a file holds."""
+    return picture.decode(picture.path) if isinstance(picture, PictureFile) else picture

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pi_heif
@@ -15,6 +16,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, TiffImagePlugin, Unidentifi
 
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import HASH_PREFIX
+from pipelines.core.transparency import flatten
 from pipelines.files import deep_tiff
 from pipelines.files.levels import to_levels
 
@@ -44,21 +46,22 @@ class Picture:
     image: Image.Image
     # What its user may not expect. Each completes the sentence "The picture ...".
     remarks: tuple[str, ...] = ()
+    # In RGBA, if it is partly clear. `image` is then this picture laid on white.
+    cut_out: Image.Image | None = None
 
     @classmethod
-    def load(cls, source: object, background: str = "white") -> "Picture":
-        """Make one from a file's path or from a PIL image. Any transparency shows `background`."""
+    def load(cls, source: object) -> "Picture":
+        """Make one from a file's path or from a PIL image."""
         if isinstance(source, Picture):
             return source
-        if isinstance(source, Image.Image):
-            return _to_picture(source, background)
-        if not isinstance(source, str | Path):
-            raise InputError(f"image must be a path or a PIL image, not {type(source).__name__}.")
-        if str(source).startswith(HASH_PREFIX):
-            raise InputError("A saved recipe has only its input images' hashes. Supply the images.")
-        path = Path(source).expanduser()
-        with _report_unreadable(path):
-            return _decode_file(path, background)
+        image, remarks = decode(source)
+        flat = _without_metadata(flatten(image))
+        cut_out = image.convert("RGBA") if image.has_transparency_data else None
+        if cut_out is None or cut_out.getchannel("A").getextrema() == (255, 255):
+            return cls(flat, remarks)
+        if flat.getcolors(maxcolors=1) and not remarks:
+            remarks = ("is blank once its clear parts are white. Give it a background first",)
+        return cls(flat, remarks, _without_metadata(cut_out))
 
     @property
     def size(self) -> tuple[int, int]:
@@ -67,10 +70,30 @@ class Picture:
 
     @property
     def hash(self) -> str:
-        """A hash of the pixels, which does not depend on how the file was saved."""
+        """A hash of the pixels that a model sees, however the file was saved."""
         digest = hashlib.sha256(repr(self.image.size).encode())
         digest.update(self.image.tobytes())
         return HASH_PREFIX + digest.hexdigest()
+
+
+class Decoded(NamedTuple):
+    """A picture that is upright and in 8-bit sRGB, with its palette and its transparency."""
+
+    image: Image.Image
+    remarks: tuple[str, ...] = ()  # there is one if its levels had to be stretched
+
+
+def decode(source: object) -> Decoded:
+    """Read a file's path or a PIL image."""
+    if isinstance(source, Image.Image):
+        return _decode_image(source)
+    if not isinstance(source, str | Path):
+        raise InputError(f"image must be a path or a PIL image, not {type(source).__name__}.")
+    if str(source).startswith(HASH_PREFIX):
+        raise InputError("A saved recipe has only its input images' hashes. Supply the images.")
+    path = Path(source).expanduser()
+    with _report_unreadable(path):
+        return _decode_file(path)
 
 
 def read_size(path: Path) -> tuple[int, int]:
@@ -117,27 +140,27 @@ def _report_unreadable(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read the picture {path.name[:60]}: {reason}.") from None
 
 
-def _decode_file(path: Path, background: str) -> Picture:
+def _decode_file(path: Path) -> Decoded:
     try:
         with Image.open(path, formats=FORMATS) as image:
-            return _to_picture(image, background)
+            return _decode_image(image)
     except UnidentifiedImageError:
         if not deep_tiff.is_tiff(path):
             raise
-    return _from_deep_samples(deep_tiff.read_samples(path), background)
+    return _from_deep_samples(deep_tiff.read_samples(path))
 
 
-def _to_picture(image: Image.Image, background: str) -> Picture:
-    """Apply the picture's rotation and colour profile, and lay any transparency on a colour."""
+def _decode_image(image: Image.Image) -> Decoded:
+    """Apply the picture's rotation and colour profile."""
     _require_allowed_size(*image.size)
     upright = ImageOps.exif_transpose(image)
     if not image.mode.startswith(("I", "F")):
-        return _lay_on_background(_to_srgb(upright), background)
+        return Decoded(_to_srgb(upright))
 
     samples = np.asarray(upright)  # deep grey, which Pillow would clip to 0 and 255
     if _is_unsigned_32_bit_tiff(image):
         samples = samples.view(np.uint32)
-    return _from_deep_samples(samples[..., np.newaxis], background)
+    return _from_deep_samples(samples[..., np.newaxis])
 
 
 def _is_unsigned_32_bit_tiff(image: Image.Image) -> bool:
@@ -147,7 +170,7 @@ def _is_unsigned_32_bit_tiff(image: Image.Image) -> bool:
     return image.tag_v2.get(TiffImagePlugin.SAMPLEFORMAT, UNSIGNED_SAMPLES) == UNSIGNED_SAMPLES
 
 
-def _from_deep_samples(samples: np.ndarray, background: str) -> Picture:
+def _from_deep_samples(samples: np.ndarray) -> Decoded:
     """Make a picture from [height, width, channels]: grey or RGB, and then perhaps alpha."""
     colour_channels = 3 if samples.shape[-1] >= 3 else 1
     levels, remark = to_levels(samples[..., :colour_channels])
@@ -155,23 +178,7 @@ def _from_deep_samples(samples: np.ndarray, background: str) -> Picture:
     if samples.shape[-1] > colour_channels:
         alpha, _ = to_levels(samples[..., -1])
         image.putalpha(Image.fromarray(alpha))
-    picture = _lay_on_background(image, background)
-    return Picture(picture.image, (remark,)) if remark else picture
-
-
-def _lay_on_background(image: Image.Image, background: str) -> Picture:
-    if not image.has_transparency_data:
-        return Picture(_without_metadata(image.convert("RGB")))
-    with_alpha = image.convert("RGBA")
-    backdrop = Image.new("RGBA", image.size, background)
-    flat = Image.alpha_composite(backdrop, with_alpha).convert("RGB")
-
-    is_partly_clear = with_alpha.getchannel("A").getextrema() != (255, 255)
-    is_blank = flat.getcolors(maxcolors=1) is not None
-    if is_partly_clear and is_blank:
-        remark = f"is blank once its clear parts are {background}. Give it a background first"
-        return Picture(flat, (remark,))
-    return Picture(flat)
+    return Decoded(image, (remark,) if remark else ())
 
 
 def _without_metadata(image: Image.Image) -> Image.Image:

@@ -1,28 +1,70 @@
-"""A mask: the part of the first input image to repaint, which is white."""
+"""A mask: the part of the first input image to repaint. Once it is read, that part is white."""
 
+from functools import lru_cache, partial
 from pathlib import Path
 
 from PIL import Image
 
 from pipelines.core.errors import InputError
-from pipelines.files.picture_files import PictureFile, open_picture_file
-from pipelines.files.pictures import Picture
+from pipelines.files.decoders import FEW_DECODERS
+from pipelines.files.picture_files import PictureFile, open_picture_file, with_pixels
+from pipelines.files.pictures import Decoded, Picture, decode
+from pipelines.flow import mask_marks
 
-WHITE_FROM = 128  # so that a JPEG's noise and a soft brush's fringe count as what they look like
 MAX_SHAPE_MISMATCH = 0.02  # of the aspect ratio, beside a pixel of rounding
 
 
-def load_mask(source: object) -> Picture:
-    """Read a mask as pure black and white. What is transparent counts as black."""
-    grey = Picture.load(source, background="black").image.convert("L")
-    is_zeros_and_ones = grey.getextrema()[1] == 1  # as an array of booleans is often saved
-    white_from = 1 if is_zeros_and_ones else WHITE_FROM
-    return Picture(grey.point(lambda level: 255 if level >= white_from else 0))
+class MaskFile(PictureFile):
+    """A mask that stays in its file. A recipe has it read beside its first input image."""
 
 
-def open_mask_file(path: Path) -> PictureFile:
+def load_mask(source: object, picture: Picture | PictureFile | None = None) -> Picture:
+    """Read a mask as pure black and white.
+
+    `picture` is the one to repaint. It tells a copy with an erased hole from paint on a layer.
+    """
+    if isinstance(source, Picture):  # such as the mask of another recipe
+        marked = mask_marks.find_marks(Decoded(source.cut_out or source.image), picture)
+        return Picture(marked.image, marked.remarks or source.remarks)
+    return mask_marks.find_marks(decode(source), picture)
+
+
+def load_clear_area(source: object) -> Picture:
+    """Read a mask whose clear part is the one to repaint whatever its colours, as OpenAI's is."""
+    return Picture(mask_marks.clear_part(decode(source).image))
+
+
+def open_mask(source: object, picture: Picture | PictureFile | None) -> Picture | PictureFile:
+    """Return a recipe's mask, given its first input image. An upload stays in its file."""
+    if not isinstance(source, PictureFile):
+        return load_mask(source, picture)
+    if not isinstance(source, MaskFile):  # whoever opened it has said how to read it
+        return source
+    if isinstance(picture, Picture):
+        return load_mask(source.path, picture)
+    return open_mask_file(source.path, picture)
+
+
+@lru_cache(maxsize=256)  # the page makes a recipe at every key press
+def open_mask_file(path: Path, picture: PictureFile | None = None) -> MaskFile:
     """Check a mask's file, and leave its pixels in it."""
-    return open_picture_file(path, load_mask)
+    file = open_picture_file(path)
+    mask = MaskFile(path, partial(load_mask, picture=picture), file.size, file.file_hash)
+    if picture and picture.is_small and mask.is_small:
+        with FEW_DECODERS:
+            with_pixels(mask)  # to refuse an ambiguous one before it waits in a queue
+    return mask
+
+
+def open_clear_area_file(path: Path) -> PictureFile:
+    """Check a file whose clear part is the one to repaint, and leave its pixels in it."""
+    return open_picture_file(path, load_clear_area)
+
+
+def has_clear_area(path: Path) -> bool:
+    """Whether any part of a picture is clear. This decodes it."""
+    with FEW_DECODERS:
+        return load_clear_area(path).image.getbbox() is not None
 
 
 def require_same_shape(mask_size: tuple[int, int], image_size: tuple[int, int]) -> None:
@@ -36,7 +78,11 @@ def require_same_shape(mask_size: tuple[int, int], image_size: tuple[int, int]) 
             )
 
 
-def paste_repainted(original: Image.Image, drawn: Image.Image, mask: Image.Image) -> Image.Image:
-    """Return the original with its masked part taken from a drawing. No other pixel changes."""
-    drawn = drawn.resize(original.size, Image.Resampling.LANCZOS)
-    return Image.composite(drawn, original, mask.resize(original.size, Image.Resampling.NEAREST))
+def paste_repainted(original: Picture, drawn: Image.Image, mask: Image.Image) -> Image.Image:
+    """Return the original with its masked part taken from a drawing. No other pixel changes.
+
+    A cut-out keeps its alpha outside the mask, and is opaque inside it.
+    """
+    kept = original.cut_out or original.image
+    drawn = drawn.resize(kept.size, Image.Resampling.LANCZOS).convert(kept.mode)
+    return Image.composite(drawn, kept, mask.resize(kept.size, Image.Resampling.NEAREST))

@@ -12,6 +12,8 @@ from torch import Tensor
 from pipelines.catalog import registry
 from pipelines.checkpoints.sizes import require_room_on_gpu
 from pipelines.core.events import Event, Progress, Stream
+from pipelines.core.transparency import flatten
+from pipelines.files.picture_files import with_pixels
 from pipelines.flow.families import family_of
 from pipelines.flow.family import PictureRequest
 from pipelines.flow.inputs import drawing_size, fit_input_images
@@ -70,7 +72,8 @@ def generate(
             with tiles_if_memory_is_short(autoencoder, sizes, run):
                 image = yield from _draw_picture(model, request, images, previews)
             if settings.mask:
-                image = paste_repainted(settings.image[0].image, image, settings.mask.image)
+                original = with_pixels(settings.image[0])
+                image = paste_repainted(original, image, settings.mask.image)
             images.append(image)
 
     run.notes += teacache.notes(model.fingerprint)
@@ -93,7 +96,7 @@ def _draw_picture(
     family = family_of(settings.entry)
 
     def render_preview(latents: Tensor) -> list[Image.Image]:
-        return [*finished, *to_images(family.preview(model, latents))]
+        return [*map(flatten, finished), *to_images(family.preview(model, latents))]
 
     with closing(family.draw(model, request)) as drawing:
         done = 0
@@ -134,6 +137,8 @@ def _notes_on_settings(settings: FlowSettings) -> list[str]:
         notes.append(
             f"At a strength of 1 and with no mask, {settings.model} keeps nothing of the image."
         )
-    if settings.mask and not settings.mask.image.getbbox():
-        notes.append("The mask has no white part, so nothing was repainted. Clear counts as black.")
+    if settings.mask:
+        notes += [f"The mask {remark}." for remark in settings.mask.remarks]
+        if not settings.mask.image.getbbox():
+            notes.append("The mask has no white part, paint or hole, so nothing was repainted.")
     return notes

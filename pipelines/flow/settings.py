@@ -10,6 +10,7 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     SerializationInfo,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -24,7 +25,7 @@ from pipelines.files.picture_files import PictureFile
 from pipelines.files.pictures import Picture
 from pipelines.flow.guidance import BRANCH_NAMES, guidance_weights
 from pipelines.flow.image_tags import TAG, complete_tags
-from pipelines.flow.masks import load_mask, require_same_shape
+from pipelines.flow.masks import open_mask, require_same_shape
 from pipelines.flow.solvers import Solver, count_evaluations
 from pipelines.teacache.profile import Profile, parse_threshold
 
@@ -62,10 +63,9 @@ def _load_image(source: object) -> Picture | PictureFile:
     return source if isinstance(source, PictureFile) else Picture.load(source)
 
 
-def _load_mask(source: object) -> Picture | PictureFile | None:
-    if isinstance(source, PictureFile):
-        return source
-    return load_mask(source) if source else None
+def _load_mask(source: object, info: ValidationInfo) -> Picture | PictureFile | None:
+    images = info.data.get("image")
+    return open_mask(source, images[0] if images else None) if source else None
 
 
 def _hash_of(picture: Picture | PictureFile | None, info: SerializationInfo) -> str | None:
@@ -216,7 +216,8 @@ class FlowSettings(Recipe):
     mask: MaskField = knob(
         None,
         "Mask",
-        "A picture that is white where to repaint the first input image. No other pixel changes.",
+        "Where to repaint the first input image: white on black, paint on a clear layer, or an "
+        "erased hole. No other pixel changes.",
         sweepable=False,
         added_later=True,
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
+from pipelines.core.transparency import flatten
 from pipelines.tools.sweep.layout import MAX_RUNS_SHOWN_WHOLE, Layout
 
 # All in pixels.
@@ -45,7 +46,7 @@ def draw_grid(layout: Layout, files: Mapping[int, Path | None]) -> Image.Image:
             file = files[number]
             if file:
                 with Image.open(file) as image:
-                    pictures[row, column] = _fit_to_cell(image, max_side)
+                    pictures[row, column] = _fit_to_cell(flatten(image), max_side)
 
     columns = layout.column_labels
     rows = layout.row_labels
