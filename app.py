@@ -9,8 +9,11 @@ from pathlib import Path
 import cli
 from commands.interrupts import quiet_during_imports
 
-with quiet_during_imports(), suppress(ImportError):
-    import spaces  # noqa: F401 (on ZeroGPU it must come before anything touches CUDA)
+with quiet_during_imports():
+    import pipelines  # noqa: F401 (it sets the thread policy, and `spaces` may import torch)
+
+    with suppress(ImportError):
+        import spaces  # noqa: F401 (on ZeroGPU it must come before anything touches CUDA)
 
 SPACE_SETTINGS = Path(__file__).with_name("space.json")
 

@@ -9,6 +9,7 @@ from pipelines.core.errors import (
     TriptychError,
 )
 from pipelines.core.events import Preview, Progress, Result, Sound
+from pipelines.core.threads import let_idle_threads_sleep
 from pipelines.flow.recipe import FlowRecipe
 from pipelines.flow.result import FlowResult
 from pipelines.runner import run, stream
@@ -21,6 +22,8 @@ from pipelines.tokens.recipe import TokensRecipe
 from pipelines.tokens.result import TokensResult
 from pipelines.tools.sweep.function import sweep
 from pipelines.tools.sweep.result import SweepResult
+
+let_idle_threads_sleep()  # in time, since none of the imports above loads torch
 
 __all__ = [
     "CheckpointError",

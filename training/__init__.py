@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pipelines  # noqa: F401 (it sets the thread policy, which must come before torch)
+
 ROOT = Path(__file__).parent.parent
 ASSETS = ROOT / "assets"
 RUNS = ROOT / "runs"  # data and resumable state, ignored by git
