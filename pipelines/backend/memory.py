@@ -128,6 +128,15 @@ def trim_heap() -> None:
 
 
 def release_unused() -> None:
-    """Free the tensors that nothing refers to, and give torch's cached GPU memory back."""
+    """Free the tensors that nothing refers to, and give back all the memory that torch caches."""
     gc.collect()
     torch.cuda.empty_cache()  # does nothing unless CUDA has started
+    release_pinned()
+
+
+def release_pinned() -> None:
+    """Give back the pinned host memory that no tensor uses. Left alone, torch keeps it for good."""
+    if torch.cuda.is_initialized():
+        # Older versions of torch have only the private name.
+        release = getattr(torch.accelerator, "empty_host_cache", None) or torch._C._host_emptyCache
+        release()

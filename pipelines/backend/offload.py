@@ -1,6 +1,7 @@
 """Keeping layers in host memory, and bringing each to the device just before it runs."""
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -8,6 +9,9 @@ import torch
 from torch import Tensor, nn
 
 Tensors = dict[str, Tensor]  # one layer's, by name
+ALIGNMENT_BYTES = 64  # of each weight within its buffer
+# A larger buffer has less left over, but its weights are held twice while it is being filled.
+MAX_BUFFER_BYTES = 2**31
 
 
 class Transfer(Protocol):
@@ -68,9 +72,39 @@ def prefetch(layers: Iterable[Tensors], transfer: Transfer) -> Iterator[Tensors]
 
 
 def offload_weights(module: nn.Module, transfer: Transfer) -> None:
-    """Move a module's parameters to host memory, ready for `prefetch`."""
-    for parameter in module.parameters():
-        parameter.data = transfer.to_host(parameter.data)
+    """Move a module's parameters to host memory, ready for `prefetch`.
+
+    Torch rounds each pinned allocation up to a power of two, which can almost double a weight. So
+    the weights are packed into a few buffers that have such sizes already.
+    """
+    parameters = list(module.parameters())
+    for buffer_bytes, offsets in plan_buffers([parameter.nbytes for parameter in parameters]):
+        buffer = transfer.to_host(torch.empty(buffer_bytes, dtype=torch.uint8, device="cpu"))
+        for index, offset in offsets.items():
+            weight = parameters[index].data
+            place = buffer[offset : offset + weight.nbytes].view(weight.dtype).view(weight.shape)
+            parameters[index].data = place.copy_(weight)
+
+
+def plan_buffers(sizes: Sequence[int]) -> Iterator[tuple[int, dict[int, int]]]:
+    """Pack items of these sizes in bytes into buffers, the largest first.
+
+    Yield each buffer's size, which is a power of two, and its items' offsets by their indices.
+    """
+    padded = [ALIGNMENT_BYTES * max(1, math.ceil(size / ALIGNMENT_BYTES)) for size in sizes]
+    waiting = sorted(range(len(sizes)), key=lambda index: -padded[index])
+    while waiting:
+        largest = padded[waiting[0]]
+        wanted = min(sum(padded[index] for index in waiting), MAX_BUFFER_BYTES)
+        buffer_bytes = 2 ** max(math.floor(math.log2(wanted)), math.ceil(math.log2(largest)))
+        offsets = {}
+        used = 0
+        for index in waiting:
+            if used + padded[index] <= buffer_bytes:
+                offsets[index] = used
+                used += padded[index]
+        yield buffer_bytes, offsets
+        waiting = [index for index in waiting if index not in offsets]
 
 
 @contextmanager

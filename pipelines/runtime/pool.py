@@ -57,13 +57,16 @@ class LoadedModel:
     model: Any = None  # None until it is loaded, and after it is evicted
     backend: Backend | None = None
     last_used: float = 0
+    may_be_evicted: bool = True
     # Not an RLock: a stream may be resumed, and closed, on another thread than it started on.
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def unload(self) -> None:
-        """Let go of the weights."""
-        self.model = None
-        self.backend = None
+        """Let go of any weights, and give their memory back."""
+        if self.model is not None:
+            self.model = None
+            self.backend = None
+            memory.release_unused()
 
 
 class ModelPool:
@@ -111,6 +114,11 @@ class ModelPool:
             _place_model(loaded.model, backend, offload)
 
     def _load_from_disk(self, entry: ModelEntry, loader: Loader[Model], backend: Backend) -> Model:
+        if entry.built_in and not hub.local_paths(entry.files)["weights"].exists():
+            raise CheckpointError(
+                f"{entry.name} is not on this server.",
+                host_advice="A demo's Space holds only the models that it was uploaded with.",
+            )
         try:
             with self._loading_lock:
                 self._evict_until_free(MEMORY_HEADROOM * _estimate_bytes(entry, backend), backend)
@@ -132,10 +140,9 @@ class ModelPool:
         for loaded in sorted(self.models.values(), key=lambda loaded: loaded.last_used):
             if all(memory.free_memory(device) >= needed_bytes for device in devices):
                 return
-            if loaded.model is not None and loaded.lock.acquire(blocking=False):
+            if loaded.may_be_evicted and loaded.lock.acquire(blocking=False):
                 loaded.unload()
                 loaded.lock.release()
-                memory.release_unused()
 
 
 POOL = ModelPool()
@@ -145,7 +152,9 @@ def place_transformer(transformer: Transformer, backend: Backend, offload: bool)
     """Move a transformer's blocks to the device, or with `offload` set them up to be fetched."""
     if not offload:
         transformer.layers.to(backend.device)
-        transformer.transfer = None
+        if transformer.transfer:
+            transformer.transfer = None
+            memory.release_pinned()
     elif transformer.transfer is None:
         transfer = backend.transfer()
         if transfer:
