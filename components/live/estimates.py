@@ -1,5 +1,6 @@
 """How long a run will take, learned from the runs that this server has made."""
 
+import math
 from collections import defaultdict, deque
 from statistics import median
 
@@ -56,7 +57,9 @@ def assumed_seconds(recipe: Recipe, is_on_cpu: bool) -> float | None:
     files = recipe.entry.files
     if not hub.missing_files(files.values()):
         paths = hub.local_paths(files).values()
-        if sum(path.stat().st_size for path in paths if path.exists()) < SMALLEST_PUBLISHED_BYTES:
+        # ZeroGPU may have deleted a loaded model's files, which leaves its size unknown.
+        size = sum(path.stat().st_size if path.exists() else math.inf for path in paths)
+        if recipe.entry.built_in or size < SMALLEST_PUBLISHED_BYTES:
             return None
     return recipe.cpu_seconds() if is_on_cpu else recipe.gpu_seconds()
 

@@ -23,7 +23,8 @@ SECONDS_BETWEEN_REPORTS = 0.2
 # How the names of the HTTP client's and the Hub library's connection errors begin.
 CONNECTION_ERRORS = ("Connect", "Read", "Proxy", "Remote", "LocalEntry")
 MAKE_ROOM = "Make room, or set HF_HOME to a folder on another disk."
-LOG_IN = "Check the name; if it is gated, run `hf auth login`."
+
+_loaded_for_good: dict[HubFile, Path] = {}  # where each was, as `count_as_present` found it
 
 
 def repository_files(repo: str, revision: str, **parts: tuple[str, int]) -> dict[str, HubFile]:
@@ -47,6 +48,13 @@ def local_paths(files: ModelFiles) -> dict[str, Path]:
     return paths
 
 
+def count_as_present(files: Iterable[ModelFile]) -> None:
+    """Never again call these cached files missing, since their model is loaded and stays so."""
+    for file in files:
+        if isinstance(file, HubFile) and (path := _cached_path(file)):
+            _loaded_for_good[file] = path
+
+
 def current_size(file: ModelFile) -> int:
     """Return a file's size in bytes. If the Hub has it and does not answer, the listed size."""
     if isinstance(file, Path):
@@ -59,7 +67,7 @@ def current_size(file: ModelFile) -> int:
 
 def list_repository(repo: str) -> tuple[dict[str, HubFile], dict[str, Any]]:
     """Ask the Hub about a repository. Return its files by path, and its model card's metadata."""
-    with _report_download_errors(f"the file list of {repo}"):
+    with _report_download_errors(repo, "the file list"):
         info = hf.HfApi().model_info(repo, files_metadata=True, timeout=TIMEOUT_SECONDS)
     revision = info.sha or "main"
     files = {
@@ -127,7 +135,7 @@ class _DownloadThread(threading.Thread):
 
         file = self.file
         try:
-            with _report_download_errors(f"{file.path} from {file.repo}"):
+            with _report_download_errors(file.repo, file.path):
                 hf.hf_hub_download(
                     file.repo, file.path, revision=file.revision, tqdm_class=SilentBar
                 )
@@ -137,11 +145,14 @@ class _DownloadThread(threading.Thread):
 
 def _cached_path(file: HubFile) -> Path | None:
     path = hf.try_to_load_from_cache(file.repo, file.path, revision=file.revision)
-    return Path(path) if isinstance(path, str) else None
+    if isinstance(path, str):
+        return Path(path)
+    former = _loaded_for_good.get(file)
+    return former if former and former.is_relative_to(hf.constants.HF_HUB_CACHE) else None
 
 
 def _ask_for_size(file: HubFile) -> int:
-    with _report_download_errors(f"{file.path} from {file.repo}"):
+    with _report_download_errors(file.repo, file.path):
         url = hf.hf_hub_url(file.repo, file.path, revision=file.revision)
         return hf.get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS).size or file.size
 
@@ -158,20 +169,22 @@ def _require_disk_space(size: int) -> None:
 
 
 @contextmanager
-def _report_download_errors(what: str) -> Iterator[None]:
+def _report_download_errors(repo: str, what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # from the library, its HTTP client, or Xet, with no common base
-        cause, advice = _describe_failure(error)
-        raise DownloadError(f"Cannot download {what}: {cause}", host_advice=advice) from error
+        cause, advice = _describe_failure(error, repo)
+        message = f"Cannot download {what} from {repo}: {cause}"
+        raise DownloadError(message, host_advice=advice) from error
 
 
-def _describe_failure(error: BaseException) -> tuple[str, str]:
+def _describe_failure(error: BaseException, repo: str) -> tuple[str, str]:
     """Return why a download failed, and what the host can do about it."""
-    response = getattr(error, "response", None)
+    # The library reports some refusals as a file that is not in the cache, with them as the cause.
+    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
     status = getattr(response, "status_code", None)
     if status in (401, 403):
-        return f"the Hub refused ({status}).", LOG_IN
+        return f"the Hub refused ({status}).", _advice_on_refusal(status, repo)
     if status == 404:
         return "the Hub does not have it (404).", ""
     if status:
@@ -188,3 +201,19 @@ def _describe_failure(error: BaseException) -> tuple[str, str]:
             "Check the connection.",
         )
     return f"{getattr(error, 'strerror', None) or error}.", ""
+
+
+def _advice_on_refusal(status: int, repo: str) -> str:
+    """The Hub answers 401 if it does not know who asks, and 403 if they may not have the file."""
+    page = f"https://huggingface.co/{repo}"
+    if status == 403:
+        return (
+            f"If it is gated, accept its terms at {page}, and wait for any approval. A "
+            "fine-grained token also needs the permission to read gated repositories."
+        )
+    if hf.get_token():
+        return (
+            "Check the name. If it is right, your token has expired or is wrong: replace it in "
+            "HF_TOKEN, or if that is not set, with `hf auth login --force`."
+        )
+    return f"Check the name. If it is gated, accept its terms at {page}, and run `hf auth login`."

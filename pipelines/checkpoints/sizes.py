@@ -27,8 +27,11 @@ SizeOn = Callable[[Backend], int]  # returns the bytes that some weights take on
 
 def count_weights(entry: ModelEntry) -> int:
     """Count the numbers in a model's safetensors files, but for any head that writes text."""
+    # ZeroGPU may have deleted the files of a model that is loaded.
     paths = [
-        path for path in hub.local_paths(entry.files).values() if path.suffix == ".safetensors"
+        path
+        for path in hub.local_paths(entry.files).values()
+        if path.suffix == ".safetensors" and path.exists()
     ]
     return sum(
         math.prod(shape)

@@ -33,7 +33,11 @@ def warm_up(entry: ModelEntry, device: str = "auto") -> None:
 
 
 def preload(entry: ModelEntry, device: str, precision: str) -> None:
-    """Download a model and load it into the pool, without computing anything on its device."""
+    """Download a model and load it for good, without computing anything on its device.
+
+    ZeroGPU deletes the files that loaded weights are mapped from, once it has packed the weights.
+    So the model must run without its files from here on, and could not be loaded a second time.
+    """
     from pipelines.backend.device import Backend
     from pipelines.checkpoints.sizes import require_room_before_download
     from pipelines.runtime.pool import POOL
@@ -45,6 +49,8 @@ def preload(entry: ModelEntry, device: str, precision: str) -> None:
         pass
     loader = find_recipe_class(entry.kind).model_loader(entry)
     POOL.load(entry, loader, backend)
+    POOL.models[entry.name].may_be_evicted = False
+    hub.count_as_present(entry.files.values())
 
 
 def offload_note(device: str = "auto") -> str | None:

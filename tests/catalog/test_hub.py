@@ -2,6 +2,7 @@
 
 import errno
 import json
+import math
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,12 +10,19 @@ from types import SimpleNamespace
 import huggingface_hub
 import pytest
 import soundfile
+import torch
 from PIL import Image
 
 import pipelines
+from components.live.estimates import assumed_seconds
+from components.live.limits import Limits
 from pipelines import CheckpointError, DownloadError, Progress
+from pipelines.backend.device import HOST, Backend
 from pipelines.catalog import published, registry
 from pipelines.catalog.hub import local_paths
+from pipelines.checkpoints.sizes import require_room_on_gpu
+from pipelines.engines.preparation import preload
+from pipelines.runtime.pool import POOL
 from tests.support import run
 
 FLOW = "flow 'a fox' --width 32 --height 48 --steps 2"
@@ -84,6 +92,39 @@ def test_a_bad_answer(hub, triptych, fault, message, monkeypatch):
     assert_refused(triptych, message)
     hub.faults.clear()
     assert run(OMNIGEN).images
+
+
+@pytest.mark.parametrize(
+    ("status", "token", "advice"),
+    [
+        (403, "hf_mine", "accept its terms at https://huggingface.co/black-forest-labs/FLUX.1-sch"),
+        (401, None, "run `hf auth login`"),
+        (401, "hf_old", "your token has expired or is wrong"),
+    ],
+)
+def test_a_gated_model_says_what_is_left_to_do(hub, status, token, advice, monkeypatch):
+    monkeypatch.setattr(huggingface_hub, "get_token", lambda: token)
+    hub.faults["model_index.json"] = status
+    with pytest.raises(DownloadError, match=advice) as refusal:
+        run(OMNIGEN, model="flux1-schnell")
+    assert ("login" in str(refusal.value)) == (status == 401)
+
+
+def test_a_preloaded_model_runs_after_zero_gpu_has_deleted_its_files(hub, monkeypatch):
+    recipe = pipelines.FlowRecipe(**OMNIGEN | {"model": "flux1-schnell", "device": "cpu"})
+    preload(recipe.entry, "cpu", "float32")
+    expected = pipelines.run(recipe).images
+    for path in local_paths(recipe.entry.files).values():
+        if path.suffix == ".safetensors":
+            path.resolve().unlink()
+
+    Limits(allows_downloads=False).require_on_disk(recipe.model_files(), recipe.model)
+    monkeypatch.setattr("pipelines.backend.memory.gpu_memory", lambda _: 10**10)
+    require_room_on_gpu(recipe.entry, Backend(torch.device("cuda"), "bfloat16"))
+    assert assumed_seconds(recipe, is_on_cpu=False) == recipe.gpu_seconds()
+    POOL._evict_until_free(math.inf, HOST)  # as after a run that ran out of memory
+    hub.asked.clear()
+    assert pipelines.run(recipe).images == expected and not hub.asked
 
 
 def test_an_unreachable_hub(hub, triptych):
