@@ -92,6 +92,10 @@ def flux1(guidance_embeds=True):
     )
 
 
+def kontext():
+    return diffusers.FluxKontextPipeline(**flux1().components)
+
+
 def flux2_parts(guidance_embeds):
     vae = diffusers.AutoencoderKLFlux2(**VAE, latent_channels=1)
     vae.bn.running_mean.normal_()
@@ -303,7 +307,7 @@ FLOW_BUILDERS = {
     "sana": sana,
     "lumina2": lumina2,
 }
-BUILDERS = FLOW_BUILDERS | {"stable-audio": stable_audio}
+BUILDERS = FLOW_BUILDERS | {"kontext": kontext, "stable-audio": stable_audio}
 WITH_TEACACHE = ["flux1", "klein", "sd3", "longcat", "qwen-image", "stable-audio"]
 
 

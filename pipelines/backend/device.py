@@ -67,6 +67,13 @@ class Backend:
         return Backend(self.device, "float32")
 
     @property
+    def never_float16(self) -> "Backend":
+        """The backend for a network that overflows in float16."""
+        if self.precision != "float16":
+            return self
+        return Backend(self.device, _default_precision(self.device))
+
+    @property
     def device_for_long_convolutions(self) -> torch.device:
         """Where to run a network over a waveform.
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
-from pipelines.catalog import hub
-from pipelines.catalog.model_card import licence_in_card, licence_in_metadata
+from pipelines.catalog import hub, model_card
 from pipelines.core.entry import HubFile, ModelFile
 from pipelines.core.errors import DamagedFileError, InputError
 
@@ -28,6 +27,9 @@ class Place(Protocol):
     def licence(self) -> str:
         """Return the licence that its model card states, or words that say that it states none."""
 
+    def other_names(self) -> list[str]:
+        """Return paths, titles and Hub ids that may say which model this is, or is made from."""
+
 
 @dataclass(frozen=True)
 class LocalFolder:
@@ -44,7 +46,10 @@ class LocalFolder:
         return sorted(path.name for path in (self.root / folder).glob("[!.]*") if path.is_file())
 
     def licence(self) -> str:
-        return licence_in_card(self.root / "README.md")
+        return model_card.licence_in_card(self.root / "README.md")
+
+    def other_names(self) -> list[str]:
+        return [str(self.root), *model_card.names_in_card(self.root / "README.md")]
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,10 @@ class Repository:
         return sorted(path.name for path in paths if path.parent == PurePosixPath(folder))
 
     def licence(self) -> str:
-        return licence_in_metadata(self.card_metadata)
+        return model_card.licence_in_metadata(self.card_metadata)
+
+    def other_names(self) -> list[str]:
+        return model_card.base_models_in_metadata(self.card_metadata)
 
 
 @dataclass(frozen=True)

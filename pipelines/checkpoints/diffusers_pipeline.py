@@ -5,6 +5,7 @@ in a model's folder is ever run.
 """
 
 import re
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ from pipelines.core.entry import ModelEntry
 from pipelines.core.errors import CheckpointError
 
 VARIANT = re.compile(r"\.(bf16|fp16)[.-]")
+# FLUX.2 [dev]'s cannot be made without torchvision. Only prompt rewriting shows it any image.
+PROCESSORS_OF_TEXT_ALONE = ("PixtralProcessor",)
 
 
 def load_pipeline(entry: ModelEntry, backend: Backend) -> Any:
@@ -42,8 +45,11 @@ def load_pipeline(entry: ModelEntry, backend: Backend) -> Any:
     # The smallest go first, so that a tokenizer which lacks a library fails before the long wait.
     components = {}
     for name in sorted(classes, key=lambda name: sum(path.stat().st_size for path in files[name])):
+        own_backend = _backend_for(name, index, backend)
         try:
-            components[name] = _load_component(*classes[name], root / name, files[name], backend)
+            components[name] = _load_component(
+                *classes[name], root / name, files[name], own_backend
+            )
         except CheckpointError:
             raise
         except Exception as error:  # the two libraries raise many kinds, with no common base
@@ -60,11 +66,29 @@ def load_pipeline(entry: ModelEntry, backend: Backend) -> Any:
     return pipe
 
 
+def _backend_for(component: str, index: Mapping[str, Any], backend: Backend) -> Backend:
+    """Sana's transformer may need float16, in which its text encoder and its VAE overflow."""
+    is_sana = index["_class_name"].startswith("Sana")
+    return backend.never_float16 if is_sana and component != "transformer" else backend
+
+
+def _load_tokenizer_of_processor(folder: Path) -> Any:
+    """Load a processor's tokenizer, with the chat template that the processor would apply."""
+    from transformers import AutoTokenizer, ProcessorMixin
+
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    settings, _ = ProcessorMixin.get_processor_dict(folder)
+    tokenizer.chat_template = settings.get("chat_template") or tokenizer.chat_template
+    return tokenizer
+
+
 def _load_component(
     library: str, class_name: str, folder: Path, files: list[Path], backend: Backend
 ) -> Any:
     if library not in LIBRARIES:
         raise ValueError(f"it needs the library {library}")
+    if class_name in PROCESSORS_OF_TEXT_ALONE:
+        return _load_tokenizer_of_processor(folder)
     component_class = getattr(import_module(library), class_name)
     if not issubclass(component_class, nn.Module):  # a scheduler, a tokenizer or a processor
         return component_class.from_pretrained(folder, trust_remote_code=False)

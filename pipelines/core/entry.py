@@ -43,10 +43,13 @@ class PipelineCall:
     size_step: int = 16  # each side must be a multiple of this
     cfg_argument: str | None = None  # the one that the knob `cfg` sets; None if it has no guidance
     cfg: float = 1.0
+    unguided_cfg: float = 1.0  # the scale up to which only the prompt's branch runs
     has_branches: bool = False  # whether its guidance runs a negative branch beside the prompt's
     negative_prompt: str | None = None  # None if it takes none
     reads_images: bool = False  # whether its network can be shown input images
+    reads_one_image: bool = False  # it would take several for a batch of pictures to edit
     takes_lora: bool = True
+    fixed_arguments: Mapping[str, Any] = field(default_factory=dict)  # given in every call
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +84,11 @@ class ModelEntry:
     def reads_images(self) -> bool:
         """Whether a flow model's network can be shown input images, and not only start from one."""
         return self.pipeline is None or self.pipeline.reads_images
+
+    @property
+    def takes_several_images(self) -> bool:
+        """Whether a flow model can be given more than one input image."""
+        return self.reads_images and not (self.pipeline and self.pipeline.reads_one_image)
 
     @property
     def can_quantize(self) -> bool:

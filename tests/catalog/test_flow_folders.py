@@ -118,8 +118,8 @@ def test_only_the_needed_files_of_a_repository_are_fetched(hub, folder, tmp_path
 @pytest.mark.parametrize("entry", diffusers_releases.RELEASES, ids=lambda entry: entry.name)
 def test_a_listed_pipeline_is_called_as_its_folder_would_be(entry, repositories):
     found = entry_of(repositories / entry.files["weights"].repo)
-    sizes_and_advice = ("parameter_count", "width", "height", "size_step", "steps", "cfg")
-    own = {key: getattr(entry.pipeline, key) for key in sizes_and_advice}
+    tiny_sizes = ("parameter_count", "width", "height", "size_step")
+    own = {key: getattr(entry.pipeline, key) for key in tiny_sizes}
     assert replace(found.pipeline, **own) == entry.pipeline and found.takes == entry.takes
 
 

@@ -1,6 +1,7 @@
 """diffusers' pipelines, tiny and random, run by the product and by their own call."""
 
 import json
+import logging
 import shutil
 import threading
 from pathlib import Path
@@ -22,10 +23,10 @@ from tests.support import assert_close, run
 # For each: the argument that `cfg` must set, its default, and the default number of steps.
 DEFAULTS = {
     "flux1": ("guidance_scale", 3.5, 28),
-    "schnell": ("true_cfg_scale", 1, 28),
+    "schnell": ("true_cfg_scale", 1, 4),
     "flux2": ("guidance_scale", 4, 50),
     "klein": ("guidance_scale", 4, 50),
-    "klein-distilled": (None, 1, 50),
+    "klein-distilled": (None, 1, 4),
     "sd3": ("guidance_scale", 7, 28),
     "longcat": ("guidance_scale", 4.5, 50),
     "qwen-image": ("true_cfg_scale", 4, 50),
@@ -35,6 +36,7 @@ DEFAULTS = {
 }
 WITH_NEGATIVE_PROMPT = {"schnell", "sd3", "longcat", "qwen-image", "z-image", "sana", "lumina2"}
 OWN_OPTIONS = {
+    "schnell": {"max_sequence_length": 256},
     "longcat": {"enable_prompt_rewrite": False},
     "sana": {"use_resolution_binning": False},  # it has no table of sizes for so small a model
 }
@@ -107,6 +109,94 @@ def test_a_pipeline_that_looks_at_images_is_given_them(tiny_pipeline):
     image = Image.effect_mandelbrot((64, 64), (-2, -1, 1, 1), 30).convert("RGB")
     edited = run(recipe, image=image, match_input_size=False).images[0]
     assert edited == own_picture("klein-distilled", recipe, image=image) != run(recipe).images[0]
+
+
+def test_schnell_reads_256_text_tokens_and_dev_512(tiny_pipeline, hub):
+    def text_tokens(recipe):
+        run(recipe)
+        lengths = []
+        encoder = POOL.models[recipe["model"]].model.pipe.text_encoder_2
+        encoder.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
+        run(recipe)
+        return lengths
+
+    listed = dict(kind="flow", model="flux1-schnell", prompt="a", width=16, height=16, steps=1)
+    assert text_tokens(listed) == text_tokens(tiny_pipeline("schnell")) == [256]
+    assert text_tokens(tiny_pipeline("flux1")) == [512]
+
+
+@pytest.mark.slow
+def test_distilled_klein_runs_without_a_warning(tiny_pipeline, hub, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("diffusers"), "propagate", True)
+    recipe = tiny_pipeline("klein-distilled")
+    run(recipe)
+    run(recipe, model="flux2-klein-4b", width=16, height=16)
+    assert "ignored" not in caplog.text
+    own_picture("klein-distilled", recipe)
+    assert "Guidance scale 4.0 is ignored" in caplog.text
+
+
+PHOTO = Image.effect_mandelbrot((24, 16), (-2, -1, 1, 1), 30).convert("RGB")
+
+
+@pytest.mark.parametrize("inputs", [{}, {"image": PHOTO}])
+def test_kontext_draws_at_the_size_asked_for_with_a_trace(inputs, tiny_pipeline):
+    recipe = tiny_pipeline("kontext")
+    asked = FlowRecipe(**recipe, **inputs, match_input_size=False, device="cpu")
+    *_, result = stream_with_trace(asked)
+    exact = dict(max_area=8 * 16, _auto_resize=False)
+    assert result.images[0].size == (8, 16)
+    assert result.images[0] == own_picture("kontext", recipe, **inputs, **exact)
+    assert len(result.trace.times) == 3 and result.trace.noisy_latents[0].shape[-2:] == (8, 4)
+
+
+def test_kontext_takes_a_strength_and_a_mask(tiny_pipeline):
+    recipe = tiny_pipeline("kontext") | {"image": PHOTO, "steps": 4}
+    whole = run(recipe).images[0]
+    *events, result = stream_with_trace(FlowRecipe(**recipe, strength=0.5, device="cpu"))
+    assert [event.done for event in events if isinstance(event, Progress)] == [1, 2]
+    assert result.images[0].size == whole.size == PHOTO.size and result.images[0] != whole
+
+    mask = Image.new("L", PHOTO.size)
+    mask.paste(255, (8, 4, 16, 12))
+    changed = (np.array(run(recipe, mask=mask).images[0]) != np.array(PHOTO)).any(-1)
+    assert changed[4:12, 8:16].mean() > 0.9 and changed.sum() == changed[4:12, 8:16].sum()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("template_file", ["chat_template.jinja", "chat_template.json"])
+def test_flux2_dev_needs_no_torchvision(template_file, pipeline_folder, tiny_pipeline, tmp_path):
+    """Its tokenizer is published as a processor, whose class transformers builds on torchvision."""
+    folder = shutil.copytree(pipeline_folder("flux2"), tmp_path / "dev")
+    index = json.loads((folder / "model_index.json").read_bytes())
+    index["tokenizer"] = ["transformers", "PixtralProcessor"]
+    (folder / "model_index.json").write_text(json.dumps(index))
+    settings = {"processor_class": "PixtralProcessor", "patch_size": 14}
+    (folder / "tokenizer/processor_config.json").write_text(json.dumps(settings))
+    if template_file.endswith(".json"):  # where only a processor looks
+        template = folder / "tokenizer/chat_template.jinja"
+        content = json.dumps({"chat_template": template.read_text()})
+        template.rename(template.with_name(template_file)).write_text(content)
+    recipe = tiny_pipeline("flux2")
+    assert run(recipe, model=pipelines.add_model(folder)).images == run(recipe).images
+
+
+@pytest.mark.parametrize("variant", ["fp16", None])
+def test_a_float16_sana_runs_its_transformer_alone_in_float16(variant, tmp_path):
+    pipe = tiny_pipelines.build("sana")
+    pipe.transformer.half()
+    pipe.save_pretrained(tmp_path / "mine", variant=variant)
+    model = pipelines.add_model(tmp_path / "mine")
+    recipe = dict(kind="flow", model=model, prompt="a cat", width=32, height=32, steps=2, seed=1)
+    result = run(recipe, precision="auto")
+    assert result.recipe.precision == "float16" and not result.notes
+    loaded = POOL.models[model].model.pipe
+    dtypes = [part.dtype for part in (loaded.transformer, loaded.text_encoder, loaded.vae)]
+    assert dtypes == [torch.float16, torch.float32, torch.float32]
+
+    call = dict(prompt="a cat", width=32, height=32, num_inference_steps=2, **OWN_OPTIONS["sana"])
+    assert result.images == pipe(**call, generator=torch.Generator().manual_seed(1)).images
+    assert "was trained in float16" in run(recipe, precision="bfloat16").notes[0]
 
 
 @every_pipeline

@@ -17,6 +17,9 @@ USUAL_SIDE = 1024
 MAX_SIDE = 2048
 USUAL_VAE_SCALE = 8
 LARGEST_SIZE_STEP = 32
+# These count their guidance from the prompt's branch, so that 0 is none, and not 1.
+UNGUIDED_AT_ZERO = ("Krea2", "ZImage")
+READ_ONE_IMAGE = ("FluxKontextPipeline", "QwenImageEditPipeline")
 
 # For some components, by name: the class, and its configuration.
 Configs = Mapping[str, tuple[str, Mapping[str, Any]]]
@@ -45,6 +48,9 @@ def describe_pipeline(
     # A network that takes the scale as an input runs once a step, and has no negative branch.
     has_branches = cfg_argument is not None and not network.config.get("guidance_embeds")
     has_negative_prompt = has_branches and "negative_prompt" in defaults
+    unguided_cfg = 0.0 if class_name.startswith(UNGUIDED_AT_ZERO) else 1.0
+    # A distilled model's class still guides by default, or warns in each run that it does not.
+    must_turn_guidance_off = index.get("is_distilled") and "guidance_scale" in defaults
     return PipelineCall(
         class_name=class_name,
         denoiser_class=type(network).__name__,
@@ -55,10 +61,13 @@ def describe_pipeline(
         steps=defaults["num_inference_steps"] or 50,
         cfg_argument=cfg_argument,
         cfg=float(defaults[cfg_argument]) if cfg_argument else 1.0,
+        unguided_cfg=unguided_cfg,
         has_branches=has_branches,
         negative_prompt=(defaults["negative_prompt"] or "") if has_negative_prompt else None,
         reads_images="image" in defaults,
+        reads_one_image=class_name in READ_ONE_IMAGE,
         takes_lora=hasattr(network, "load_lora_adapter"),
+        fixed_arguments={"guidance_scale": unguided_cfg} if must_turn_guidance_off else {},
     )
 
 

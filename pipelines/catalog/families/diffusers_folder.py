@@ -2,9 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pipelines.catalog.families.diffusers_call import describe_pipeline
+from pipelines.catalog.families.diffusers_checkpoints import (
+    gather_clues,
+    needs_float16,
+    with_own_defaults,
+)
 from pipelines.catalog.families.diffusers_releases import INDEX, make_entry
 from pipelines.catalog.listing import Listing
 from pipelines.core.entry import ModelEntry, ModelFile
@@ -61,7 +67,11 @@ def entry_for(listing: Listing) -> ModelEntry:
     if not any(path.startswith(f"{denoiser}/") and ".safetensors" in path for path in files):
         raise InputError(f"{listing.name} lacks the weights of its {denoiser}.")
     about = f"A {call.class_name} of diffusers, run by that pipeline's own code."
-    return make_entry(listing.name, files, call, licence="", about=about)
+    clues = gather_clues(listing, denoiser)
+    entry = make_entry(listing.name, files, with_own_defaults(call, clues), licence="", about=about)
+    return (
+        replace(entry, auto_precision="float16") if needs_float16(call, listing, clues) else entry
+    )
 
 
 def used_components(index: Mapping[str, Any]) -> dict[str, tuple[str, str]]:

@@ -121,6 +121,7 @@ FLUX2_KLEIN = make_entry(
         parameter_count=3_900_000_000,
         steps=4,
         reads_images=True,
+        fixed_arguments={"guidance_scale": 1.0},
     ),
     licence="Apache-2.0",
     about=(
@@ -163,6 +164,7 @@ Z_IMAGE_TURBO = make_entry(
         steps=8,
         cfg_argument="guidance_scale",
         cfg=0.0,
+        unguided_cfg=0.0,
         has_branches=True,
         negative_prompt="",
     ),
@@ -172,6 +174,18 @@ Z_IMAGE_TURBO = make_entry(
         "no guidance, which for this pipeline is a CFG of 0. It takes a GPU."
     ),
     weight_count=10_261_000_000,
+)
+
+FLUX1_SCHNELL_CALL = PipelineCall(
+    class_name="FluxPipeline",
+    denoiser_class="FluxTransformer2DModel",
+    parameter_count=11_900_000_000,
+    steps=4,
+    cfg_argument="true_cfg_scale",
+    has_branches=True,
+    negative_prompt="",
+    # It was trained on this many text tokens. The padding counts, since nothing masks it.
+    fixed_arguments={"max_sequence_length": 256},
 )
 
 FLUX1_SCHNELL = make_entry(
@@ -205,15 +219,7 @@ FLUX1_SCHNELL = make_entry(
             "vae/diffusion_pytorch_model.safetensors": 167_666_902,
         },
     ),
-    PipelineCall(
-        class_name="FluxPipeline",
-        denoiser_class="FluxTransformer2DModel",
-        parameter_count=11_900_000_000,
-        steps=4,
-        cfg_argument="true_cfg_scale",
-        has_branches=True,
-        negative_prompt="",
-    ),
+    FLUX1_SCHNELL_CALL,
     licence="Apache-2.0",
     about=(
         "FLUX.1 [schnell], with 12 billion parameters: any prompt. It is distilled to four steps "

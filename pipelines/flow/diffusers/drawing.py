@@ -31,6 +31,12 @@ SANA_BINNED_SAMPLE_SIZES = (16, 32, 64, 128)  # it has no table of trained sizes
 
 def draw(model: PipelineModel, request: PictureRequest) -> Drawing:
     """Call the pipeline, and yield after each of its steps."""
+    entry = request.settings.entry
+    if entry.auto_precision not in (None, request.run.backend.precision):
+        request.run.notes.append(
+            f"{entry.name} was trained in {entry.auto_precision}, and another precision may spoil "
+            "its pictures. Use auto."
+        )
     with closing(in_steps(PipelineRun(model, request).call)) as steps:
         return (yield from steps)
 
@@ -47,6 +53,7 @@ def call_arguments(model: PipelineModel, request: PictureRequest) -> dict[str, A
         "num_inference_steps": settings.steps,
         "generator": request.generator,
         **{key: False for key in REWRITING_ARGUMENTS if key in accepted},
+        **call.fixed_arguments,
     }
     if call.cfg_argument:
         arguments[call.cfg_argument] = settings.cfg
@@ -56,6 +63,10 @@ def call_arguments(model: PipelineModel, request: PictureRequest) -> dict[str, A
     if call.reads_images and request.input_images:
         images = list(request.input_images)
         arguments["image"] = images if len(images) > 1 else images[0]
+
+    # FLUX.1 Kontext would scale the picture, and its input image, to about a million pixels.
+    if "max_area" in accepted:
+        arguments |= {"max_area": request.size[0] * request.size[1], "_auto_resize": False}
 
     # Binning draws at the nearest trained size and then resizes, so an edit would not line up.
     if "use_resolution_binning" in accepted:

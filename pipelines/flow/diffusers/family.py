@@ -41,7 +41,7 @@ class DiffusersFamily(Family):
         return 2 if runs_negative_branch(settings) else 1
 
     def unguided_cfg(self, entry: ModelEntry) -> float:
-        return guidance_of(entry.pipeline).guides_above if entry.pipeline else 1
+        return entry.pipeline.unguided_cfg if entry.pipeline else 1
 
     def describe_guidance(self, settings: FlowSettings, time: float) -> str:
         call = describe_call(settings)

@@ -15,17 +15,17 @@ class Guidance(NamedTuple):
 
     order: tuple[BranchName, ...] = ()  # over its calls and each call's rows; empty if unknown
     points_at_picture: bool = False  # most networks' velocity points at the noise
-    guides_above: float = 1  # the scale up to which only the prompt's branch runs
 
 
 KNOWN_PIPELINES = {
     "FluxPipeline": Guidance(PROMPT_FIRST),
+    "FluxKontextPipeline": Guidance(PROMPT_FIRST),
     "Flux2KleinPipeline": Guidance(PROMPT_FIRST),
     "LongCatImagePipeline": Guidance(PROMPT_FIRST),
     "QwenImagePipeline": Guidance(PROMPT_FIRST),
     "SanaPipeline": Guidance(NEGATIVE_FIRST),
     "StableDiffusion3Pipeline": Guidance(NEGATIVE_FIRST),
-    "ZImagePipeline": Guidance(PROMPT_FIRST, points_at_picture=True, guides_above=0),
+    "ZImagePipeline": Guidance(PROMPT_FIRST, points_at_picture=True),
 }
 
 
@@ -44,4 +44,4 @@ def guidance_of(call: PipelineCall) -> Guidance:
 def runs_negative_branch(settings: FlowSettings) -> bool:
     """Whether the pipeline runs a negative branch at the recipe's CFG."""
     call = describe_call(settings)
-    return call.has_branches and settings.cfg > guidance_of(call).guides_above
+    return call.has_branches and settings.cfg > call.unguided_cfg
