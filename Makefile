@@ -11,9 +11,6 @@ OLD_MAC := $(or $(filter 10.% 11.% 12.%,$(MACOS)),$(and $(MACOS),$(filter x86_64
 run: .venv/.run
 	$(BIN)/python app.py --browser $(ARGS)
 
-# The tests share their cores with servers and a browser, where spinning threads are very slow.
-test test-slow: export OMP_WAIT_POLICY ?= PASSIVE
-
 # The fast tests. If ARGS names files or folders in tests/, all of theirs, slow or not.
 test: .venv/.dev
 	$(BIN)/python -m pytest $(if $(filter tests/%,$(ARGS)),,-m "not slow") $(ARGS)
@@ -30,8 +27,8 @@ lint: .venv/.dev
 # --NAME=VALUE if the variable is set, quoted so that neither make nor the shell reads the value.
 option = $(if $(value $(2)),--$(1)='$(subst ','\'',$(value $(2)))')
 DEMO = $(call option,models,MODELS) $(call option,title,TITLE) $(call option,tabs,TABS) \
-	$(call option,examples,EXAMPLES)
-unexport MODELS TITLE TABS EXAMPLES
+	$(call option,description,DESCRIPTION) $(call option,examples,EXAMPLES)
+unexport MODELS TITLE DESCRIPTION TABS EXAMPLES
 
 # The last commit, as the Space named by SPACE=USER/NAME.
 space: .venv/.run

@@ -6,10 +6,12 @@ import shutil
 import site
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 import yaml
 from gradio_client import Client
+from gradio_client.exceptions import AppError
 
 from tests.support import RECIPES, ROOT, free_port, listening
 
@@ -28,13 +30,16 @@ def test_the_front_matter_and_the_requirements():
     assert not re.search(r"==|^spaces|^[.-]", (ROOT / "requirements.txt").read_text(), re.M)
 
 
-@pytest.mark.parametrize("hardware", ["cpu", "zero-gpu"])
-@pytest.mark.slow
-def test_its_files_alone_start_offline_and_every_tab_works(hardware, tmp_path):
+def write_space(folder, *flags):
+    command = [sys.executable, "-m", "scripts.space", "--to", folder / "space", *flags]
+    subprocess.run(command, cwd=ROOT, check=True)
+
+
+@contextmanager
+def client_of_space(folder, hardware, **variables):
     """TRIPTYCH_SPACE_PYTHON may name an environment that has only requirements.txt."""
-    folder, port = tmp_path / "space", free_port()
-    subprocess.run([sys.executable, "-m", "scripts.space", "--to", folder], cwd=ROOT, check=True)
-    environment = dict(HOME=str(tmp_path), GRADIO_TEMP_DIR=str(tmp_path / "cache"))
+    port = free_port()
+    environment = dict(HOME=str(folder), GRADIO_TEMP_DIR=str(folder / "cache"), **variables)
     environment |= dict(HF_HUB_OFFLINE="1", GRADIO_SERVER_PORT=str(port), CUDA_VISIBLE_DEVICES="")
     environment |= dict(GRADIO_ANALYTICS_ENABLED="False", PATH=os.defpath)
     if python := os.environ.get("TRIPTYCH_SPACE_PYTHON"):
@@ -42,15 +47,43 @@ def test_its_files_alone_start_offline_and_every_tab_works(hardware, tmp_path):
     else:  # the libraries, without the path file that points at this checkout
         command = [sys.executable, "-S", "app.py"]
         environment["PYTHONPATH"] = os.pathsep.join(site.getsitepackages())
-    if hardware == "zero-gpu":  # where a published model cannot be had, the built-in ones remain
-        environment |= dict(SPACES_ZERO_GPU="true", TRIPTYCH_MODELS="omnigen-v1")
-        (folder / "spaces.py").write_text(SPACES)
-        shutil.copy(ROOT / "tests" / "forking.py", folder)
+    if hardware == "zero-gpu":
+        environment["SPACES_ZERO_GPU"] = "true"
+        (folder / "space/spaces.py").write_text(SPACES)
+        shutil.copy(ROOT / "tests" / "forking.py", folder / "space")
 
-    with listening(command, port, cwd=folder, env=environment) as url:
-        client = Client(url, verbose=False, analytics_enabled=False, download_files=tmp_path)
+    with listening(command, port, cwd=folder / "space", env=environment) as url:
+        yield Client(url, verbose=False, analytics_enabled=False, download_files=folder)
+
+
+@pytest.mark.parametrize("hardware", ["cpu", "zero-gpu"])
+@pytest.mark.slow
+def test_its_files_alone_start_offline_and_every_tab_works(hardware, tmp_path):
+    write_space(tmp_path)
+    # Where a published model cannot be had, the built-in ones remain.
+    variables = {"TRIPTYCH_MODELS": "omnigen-v1"} if hardware == "zero-gpu" else {}
+    with client_of_space(tmp_path, hardware, **variables) as client:
         assert client.config["enable_queue"]
         for recipe in RECIPES:
             given = {key: value for key, value in recipe.items() if key != "kind"}
             (file,), facts = client.predict(**given, api_name=f"/{recipe['kind']}")
             assert os.stat(file).st_size > 1000 and facts["device"] == "cpu"  # noqa: PTH116
+
+
+@pytest.mark.slow
+def test_a_demo_starts_without_the_built_in_models(tmp_path):
+    shop = shutil.copytree(ROOT / "assets/fashion", tmp_path / "shop")
+    write_space(tmp_path, "--models", shop, "--tabs", "tokens", "--title", "Shop")
+    with client_of_space(tmp_path, "cpu") as client:
+        _, facts = client.predict(api_name="/tokens")
+        assert client.config["title"] == "Shop" and facts["recipe"]["model"] == "shop"
+
+
+@pytest.mark.slow
+def test_a_demo_whose_models_cannot_be_fetched_starts_and_says_so(tmp_path):
+    write_space(tmp_path, "--models", "omnigen-v1,llamagen-b-256,fun-cosyvoice3")
+    with client_of_space(tmp_path, "cpu") as client:
+        for recipe in RECIPES:
+            given = {key: value for key, value in recipe.items() if key != "kind"}
+            with pytest.raises(AppError, match="is not on this server"):
+                client.predict(**given, api_name=f"/{recipe['kind']}")

@@ -24,6 +24,9 @@ def publish(
     space: Annotated[str, typer.Argument(metavar="USER/NAME", show_default=False)] = "",
     models: Models = "",
     title: Title = "",
+    description: Annotated[
+        str, typer.Option(help="For the README and the card.  [default: A demo of MODELS]")
+    ] = "",
     tabs: Tabs = "",
     examples: Examples = None,
     hardware: Annotated[str, typer.Option(help="For a new Space, such as cpu-basic.")] = ZERO_GPU,
@@ -45,10 +48,10 @@ def publish(
     sources = split_models(models)
     demo = read_demo(title, tabs, examples, [registry.add_model_or_lora(each) for each in sources])
     if to is not None:
-        write_space(to, demo, sources)
+        write_space(to, demo, sources, description)
     elif named:
         with TemporaryDirectory() as folder:
-            write_space(Path(folder), demo, sources)
+            write_space(Path(folder), demo, sources, description)
             print(upload_space(Path(folder), named["name"], hardware, private))
 
 

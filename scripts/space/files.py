@@ -1,18 +1,20 @@
 """Writing the folder that a Space is made of."""
 
 import json
+import shutil
 import subprocess
 import zipfile
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
 
-import yaml  # type: ignore[import-untyped]
-
 from components.tabs.demo import DEFAULT_TITLE, TAB_NAMES, Demo
 from pipelines import InputError
+from pipelines.catalog import registry
 from scripts.space.demo_files import copy_examples, copy_model
+from scripts.space.readme import write_readme
 from scripts.space.requirements import pinned_requirements
+from scripts.space.served_models import remove_other_built_in_models, served_models
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 SPACE_FILES = (
@@ -32,23 +34,36 @@ SPACE_FILES = (
 SETTINGS_FILE = "space.json"  # app.py reads it
 
 
-def write_space(folder: Path, demo: Demo, model_sources: Sequence[str]) -> None:
+def write_space(
+    folder: Path, demo: Demo, model_sources: Sequence[str], description: str = ""
+) -> None:
     """Fill an empty folder with the last commit, its pinned libraries, and the demo's settings."""
     _export_last_commit(folder)
     (folder / "requirements.txt").write_text(pinned_requirements(folder), "utf-8")
     (folder / "constraints.txt").unlink()
 
+    names = {source: registry.add_model_or_lora(source) for source in model_sources}
+    served = served_models(demo, list(names.values()))
+    # A model that no tab shows is not published.
+    hidden = {entry.name for entry in registry.models() if entry.kind not in demo.kinds}
+    shown_sources = [source for source, name in names.items() if name not in hidden]
+
     variables = {}
     if demo.title != DEFAULT_TITLE:
         variables["TRIPTYCH_TITLE"] = demo.title
-        _set_card_title(folder / "README.md", demo.title)
     if tuple(demo.tabs) != TAB_NAMES:
         variables["TRIPTYCH_TABS"] = ",".join(demo.tabs)
     if model_sources:
-        variables["TRIPTYCH_MODELS"] = ",".join(copy_model(each, folder) for each in model_sources)
+        copied = [copy_model(source, folder) for source in shown_sources]
+        variables["TRIPTYCH_MODELS"] = ",".join(copied or [entry.name for entry in served])
     if demo.examples:
         variables["TRIPTYCH_EXAMPLES"] = copy_examples(demo.examples, folder)
     (folder / SETTINGS_FILE).write_text(json.dumps(variables, indent=1), "utf-8")
+
+    if variables or description.strip():  # the Space is the host's demo, and not Triptych's own
+        write_readme(folder / "README.md", demo.title, description, served)
+        remove_other_built_in_models(folder, served)
+        shutil.rmtree(folder / "docs")
 
 
 def _export_last_commit(folder: Path) -> None:
@@ -64,11 +79,3 @@ def _export_last_commit(folder: Path) -> None:
             f"A Space is made with git, from a clone's last commit: {reason}"
         ) from None
     zipfile.ZipFile(BytesIO(done.stdout)).extractall(folder)
-
-
-def _set_card_title(readme: Path, title: str) -> None:
-    """Put the title in the metadata from which the Hub makes the Space's card."""
-    _, front_matter, text = readme.read_text("utf-8").split("---\n", 2)
-    settings = yaml.safe_load(front_matter) | {"title": title}
-    front_matter = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, width=1000)
-    readme.write_text(f"---\n{front_matter}---\n{text}", "utf-8", newline="\n")

@@ -1,6 +1,7 @@
 """`make space`: what it puts in a Space, and how it uploads that."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 from huggingface_hub import constants
+from markdown_it import MarkdownIt
+from markdown_it.common.utils import escapeHtml
 from packaging.requirements import Requirement
 
 from commands.demo import read_demo
@@ -137,10 +140,74 @@ def test_a_demo_goes_along_and_reads_the_same_there(tmp_path, monkeypatch):
         assert all(path.is_relative_to(tmp_path / "space") for path in theirs.input_paths)
 
 
+def weights_in(space):
+    return {path.parent.name for path in (space / "assets").rglob("*.safetensors")}
+
+
+def read_readme(space):
+    """Return the card's metadata, and the text as the Hub would show it."""
+    _, front_matter, text = (space / "README.md").read_text("utf-8").split("---\n", 2)
+    return yaml.safe_load(front_matter), MarkdownIt().enable("table").render(text)
+
+
+@pytest.mark.parametrize(
+    ("flags", "folders", "listed"),
+    [
+        ("--tabs speech", {"voice"}, ["small-voice"]),
+        ("--tabs tokens", {"tokens", "stickers", "fashion"}, ["emoji-tokens", "fashion-tokens"]),
+        ("--tabs tokens --models shop", set(), ["shop"]),
+        ("--tabs tokens --models shop,drawings", set(), ["shop"]),
+        ("--tabs flow --models drawings", {"stickers"}, ["drawings"]),
+        ("--tabs flow --models flux1-schnell", set(), ["flux1-schnell"]),
+        ("--models shop", {"flow", "stickers", "voice"}, ["emoji-flow", "shop", "small-voice"]),
+    ],
+)
+def test_a_demo_holds_and_lists_only_what_it_serves(flags, folders, listed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "assets/fashion", "shop")
+    shutil.copytree(ROOT / "assets/flow", "drawings")
+    assert publish("--to", "space", *flags.split()) == 0
+    space = tmp_path / "space"
+    card, text = read_readme(space)
+    assert weights_in(space) == folders and not (space / "docs").exists()
+    assert {path.name for path in space.glob("demo/models/*")} <= set(listed)
+    assert re.findall(r"<tr>\n<td>(.*)</td>", text) == listed
+    assert card["short_description"] == f"A demo of {', '.join(listed)}"
+    on_hub = ["black-forest-labs/FLUX.1-schnell"] if "flux1-schnell" in listed else None
+    assert card.get("models") == on_hub
+
+
+@pytest.mark.parametrize(
+    ("description", "short"),
+    [
+        ("Boots, drawn to order.", "Boots, drawn to order."),
+        (
+            "1. *Boots* <i>&amp;</i>\n[bags](x) " + 9 * "long ",
+            "1. *Boots* <i>&amp;</i> [bags](x) long long long long long…",
+        ),
+        (40 * "👢", 29 * "👢" + "…"),
+    ],
+)
+def test_a_demo_has_its_hosts_words_as_text(description, short, tmp_path):
+    assert publish("--to", tmp_path, "--title", TITLE, "--description", description) == 0
+    card, text = read_readme(tmp_path)
+    assert (card["title"], card["short_description"], card["sdk"]) == (TITLE, short, "gradio")
+    one_line = " ".join(description.split())
+    assert text.startswith(f"<h1>{escapeHtml(TITLE)}</h1>\n<p>{escapeHtml(one_line)}</p>")
+
+
+def test_a_space_with_no_settings_is_triptychs_own(tmp_path):
+    assert publish("--to", tmp_path) == 0
+    assert read_readme(tmp_path)[0]["title"] == "Triptych" and (tmp_path / "docs").is_dir()
+    assert weights_in(tmp_path) == weights_in(ROOT)
+
+
 @pytest.mark.slow
 def test_make_passes_a_title_on_as_it_was_typed(tmp_path):
     this_environment = ["-o", ".venv/.run", f"BIN={Path(sys.executable).parent}", "ARGS="]
     variables = [f"TO={tmp_path / 'a space'}", f"TITLE={TITLE}", "TABS=speech"]
+    variables.append(f"DESCRIPTION={TITLE}")
     subprocess.run(["make", "space-files", *this_environment, *variables], cwd=ROOT, check=True)
     settings = json.loads((tmp_path / "a space" / "space.json").read_bytes())
     assert settings == {"TRIPTYCH_TITLE": TITLE, "TRIPTYCH_TABS": "speech"}
+    assert read_readme(tmp_path / "a space")[0]["short_description"] == TITLE
