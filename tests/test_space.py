@@ -75,14 +75,14 @@ def test_a_demo_starts_without_the_built_in_models(tmp_path):
     shop = shutil.copytree(ROOT / "assets/fashion", tmp_path / "shop")
     write_space(tmp_path, "--models", shop, "--tabs", "tokens", "--title", "Shop")
     with client_of_space(tmp_path, "cpu") as client:
-        _, facts = client.predict(api_name="/tokens")
+        _, facts = client.predict(**{"class": "bag"}, api_name="/tokens")
         assert client.config["title"] == "Shop" and facts["recipe"]["model"] == "shop"
 
 
 @pytest.mark.slow
 def test_a_demo_whose_models_cannot_be_fetched_starts_and_says_so(tmp_path):
     write_space(tmp_path, "--models", "omnigen-v1,llamagen-b-256,fun-cosyvoice3")
-    with client_of_space(tmp_path, "cpu") as client:
+    with client_of_space(tmp_path, "zero-gpu") as client:
         for recipe in RECIPES:
             given = {key: value for key, value in recipe.items() if key != "kind"}
             with pytest.raises(AppError, match="is not on this server"):
