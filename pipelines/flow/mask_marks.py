@@ -19,6 +19,7 @@ WHITE_PAINT_FROM = 224
 DARK_BELOW = 96
 TOLERANCE = 24  # two colours that are no further apart in any channel count as one
 
+FADED_BELOW = 0.75  # of the greatest opacity; an eraser at half strength makes a hole too
 MAX_LABELS = 32  # a mask with more colours has soft edges or noise
 MAX_PAINTS = 8
 SAMPLE_SIZE = (256, 256)  # enough to judge shapes and likeness by
@@ -36,7 +37,7 @@ def find_marks(mask: Decoded, picture: Picture | PictureFile | None) -> Picture:
     if mask.image.has_transparency_data:
         layer = mask.image.convert("RGBA")
         least_alpha, most_alpha = _range(layer.getchannel("A"))
-        if 2 * least_alpha < most_alpha:
+        if least_alpha < FADED_BELOW * most_alpha:
             return _marks_of_a_layer(layer, picture)
     return Picture(_marks_of_an_opaque_mask(mask, picture))
 

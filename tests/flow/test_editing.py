@@ -62,6 +62,11 @@ def test_a_mask_and_a_strength_keep_the_rest_exactly(edit):
     is_white = np.asarray(mask) > 0
     assert not is_changed[~is_white].any() and is_changed[is_white].mean() > 0.9
 
+    cut_out = image.copy()
+    cut_out.putalpha(speckles(*image.size).convert("L"))
+    kept = np.asarray(run(edit, image=cut_out, mask=mask, steps=1).images[0])
+    assert np.array_equal(kept[~is_white], np.asarray(cut_out)[~is_white])
+
     # Outside the mask the latents go as if nothing were repainted, and inside they do not.
     black = Image.new("L", image.size)
     *_, unpainted = stream_with_trace(FlowRecipe(**edit, mask=black, strength=0.5))

@@ -76,6 +76,7 @@ FORMS = {
     "erased.webp": erased(FOX),
     "erased.tif": erased(FOX),
     "erased-with-its-colours-left.png": with_alpha(FOX, boxed("L", 255, 0)),
+    "half-erased.png": with_alpha(FOX, boxed("L", 255, 128)),
     "erased-from-a-grey-copy.png": erased(FOX).convert("LA"),
     "erased-from-another-photo.png": erased(NOISE),
     "clear-in-black.png": boxed("RGBA", "black", CLEAR),
