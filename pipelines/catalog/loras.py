@@ -1,4 +1,4 @@
-"""Finding a LoRA's files: in a PEFT folder, or as one file in diffusers' or kohya's naming."""
+"""Finding a LoRA's files: in a PEFT folder, or as one file in any usual naming."""
 
 import re
 from pathlib import Path, PurePosixPath
@@ -12,7 +12,15 @@ PEFT_CONFIG = "adapter_config.json"
 PEFT_WEIGHTS = "adapter_model.safetensors"
 SUFFIX = ".safetensors"
 MODEL_CONFIGS = ("model_index.json", "config.json", "llm_config.json")
-LORA_KEY = re.compile(r"lora[._]")
+# Adapters that people take for LoRAs, by their tensors' names. Reading one refuses it by its kind.
+OTHER_ADAPTERS = {
+    "a DoRA": r"dora_scale|lora_magnitude_vector",
+    "a LoKr": r"\.lokr_",
+    "a LoHa": r"\.hada_",
+    "an OFT": r"\.b?oft_",
+    "an IA3": r"\.ia3_|\.on_input$",
+}
+LORA_KEY = re.compile("|".join([r"lora\d?[._]", r"\.diff(_b)?$", *OTHER_ADAPTERS.values()]))
 
 
 def is_lora(listing: Listing) -> bool:

@@ -12,9 +12,8 @@ from torch import Tensor, nn
 from pipelines.backend.device import Backend
 from pipelines.backend.kernels import Linear
 from pipelines.checkpoints.key_map import KeyMap
-from pipelines.checkpoints.lora_file import Lora, comparable_name, read_lora
+from pipelines.checkpoints.lora_file import DENOISER, Lora, comparable_name, read_lora
 from pipelines.core.entry import ModelFiles
-from pipelines.core.errors import CheckpointError
 
 
 class Target(NamedTuple):
@@ -71,15 +70,23 @@ def _matrices_by_layer(
     lora: Lora, targets: dict[str, Target]
 ) -> dict[Linear, tuple[Tensor, Tensor]]:
     """Return each layer's down and up. The LoRAs of a fused layer's parts lie side by side."""
-    strangers = [part.key for name, part in lora.layers.items() if name not in targets]
-    for key in (*strangers, *lora.other_keys):
-        raise CheckpointError(f"The LoRA has {key}, which fits no layer here.")
+    strangers = [
+        part for part in lora.layers if part.network != DENOISER or part.name not in targets
+    ]
+    lora.refuse_layers("which has no layer that takes a LoRA for", strangers)
+    placed = [(part, targets[part.name]) for part in lora.layers]
+    lora.refuse_layers(
+        "since these have sizes for another model",
+        [part for part, target in placed if not part.fits(target.layer.in_features, target.rows)],
+    )
+    lora.refuse_layers(
+        "whose biases it cannot change. It has one beside",
+        [part for part in lora.layers if part.bias is not None and part.bias.any()],
+    )
 
     downs = defaultdict(list)
     ups = defaultdict(list)
-    for name, part in lora.layers.items():
-        layer, first_row, rows = targets[name]
-        part.require_fit(layer.in_features, rows)
+    for part, (layer, first_row, rows) in placed:
         downs[layer].append(part.down)
         ups[layer].append(F.pad(part.up, (0, 0, first_row, layer.out_features - first_row - rows)))
     return {layer: (torch.cat(downs[layer]), torch.cat(ups[layer], dim=1)) for layer in downs}

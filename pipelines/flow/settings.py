@@ -189,7 +189,7 @@ class FlowSettings(Recipe):
         "",
         "LoRA",
         "An adapter to put on for this run.",
-        flag_help="A LoRA's file, folder or Hub id: PEFT's, diffusers' or kohya's.",
+        flag_help="A LoRA's file, folder or Hub id: PEFT's, diffusers', kohya's or ComfyUI's.",
     )
     count: int = knob(
         1,
@@ -355,7 +355,7 @@ class FlowSettings(Recipe):
             raise InputError(f"{needy} needs an input image to start from.")
         if self.mask:
             require_same_shape(self.mask.size, self.image[0].size)
-        if len(self.image) > 1 and not self.entry.reads_images:
+        if len(self.image) > 1 and not self.entry.takes_several_images:
             raise InputError(f"{self.model} takes one input image, not {len(self.image)}.")
 
 
