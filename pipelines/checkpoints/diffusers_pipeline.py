@@ -18,14 +18,13 @@ from pipelines.catalog import hub
 from pipelines.catalog.families.diffusers_call import constructor_arguments
 from pipelines.catalog.families.diffusers_folder import LIBRARIES, used_components
 from pipelines.catalog.families.diffusers_releases import INDEX
+from pipelines.checkpoints.processors import load_processor
 from pipelines.checkpoints.reading import read_config
 from pipelines.checkpoints.sizes import require_room_on_host
 from pipelines.core.entry import ModelEntry
 from pipelines.core.errors import CheckpointError
 
 VARIANT = re.compile(r"\.(bf16|fp16)[.-]")
-# FLUX.2 [dev]'s cannot be made without torchvision. Only prompt rewriting shows it any image.
-PROCESSORS_OF_TEXT_ALONE = ("PixtralProcessor",)
 
 
 def load_pipeline(entry: ModelEntry, backend: Backend) -> Any:
@@ -72,25 +71,15 @@ def _backend_for(component: str, index: Mapping[str, Any], backend: Backend) -> 
     return backend.never_float16 if is_sana and component != "transformer" else backend
 
 
-def _load_tokenizer_of_processor(folder: Path) -> Any:
-    """Load a processor's tokenizer, with the chat template that the processor would apply."""
-    from transformers import AutoTokenizer, ProcessorMixin
-
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    settings, _ = ProcessorMixin.get_processor_dict(folder)
-    tokenizer.chat_template = settings.get("chat_template") or tokenizer.chat_template
-    return tokenizer
-
-
 def _load_component(
     library: str, class_name: str, folder: Path, files: list[Path], backend: Backend
 ) -> Any:
     if library not in LIBRARIES:
         raise ValueError(f"it needs the library {library}")
-    if class_name in PROCESSORS_OF_TEXT_ALONE:
-        return _load_tokenizer_of_processor(folder)
+    if library == "transformers" and class_name.endswith("Processor"):
+        return load_processor(class_name, folder)
     component_class = getattr(import_module(library), class_name)
-    if not issubclass(component_class, nn.Module):  # a scheduler, a tokenizer or a processor
+    if not issubclass(component_class, nn.Module):  # a scheduler or a tokenizer
         return component_class.from_pretrained(folder, trust_remote_code=False)
 
     variants = [found[1] for path in files if (found := VARIANT.search(path.name))]
