@@ -26,7 +26,7 @@ from pipelines.files import riff
 from pipelines.files.decoders import FEW_DECODERS
 from pipelines.files.media import open_media
 from pipelines.files.sound import encode_wav
-from pipelines.files.spool import BLOCK_SAMPLES, MAX_BYTES_IN_MEMORY
+from pipelines.files.spool import BLOCK_SAMPLES, MAX_BYTES_IN_MEMORY, report_spool_errors
 
 MIN_SECONDS = 0.5
 MAX_SECONDS = 30
@@ -110,6 +110,7 @@ class _Recording:
 def _read_file(path: Path) -> Clip:
     unreadable = f"{path.name} is not audio in a readable format: WAV, FLAC, MP3, Ogg, M4A or WebM."
     with (
+        report_spool_errors(),
         open_media(path, "clip", unreadable) as container,
         SpooledTemporaryFile(MAX_BYTES_IN_MEMORY) as spool,
     ):

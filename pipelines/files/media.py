@@ -1,5 +1,6 @@
 """Opening a file of sound or video with PyAV, so that nothing but its own bytes is read."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,13 +14,14 @@ from pipelines.core.errors import InputError
 # FFmpeg's names. "mov" also reads MP4 and M4A, and "matroska" WebM. No playlist is among them.
 CONTAINERS = "wav,w64,aiff,au,caf,flac,mp3,aac,ogg,mov,matroska,avi"
 RECIPE_TAG = "triptych"
+WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)  # reading gives none of them
 
 
 @contextmanager
 def open_media(
     path: Path, noun: str, unreadable: str, max_pixels: int = 1
 ) -> Iterator[InputContainer]:
-    """Open a file for reading. Errors while it is open become an `InputError` too.
+    """Open a file for reading. Errors in reading it, while it is open, become an `InputError`.
 
     Args:
         path: The file. Its content tells its format, and FFmpeg never sees its name.
@@ -41,9 +43,11 @@ def open_media(
             ) as container,
         ):
             yield container
-    except av.FFmpegError:
-        raise InputError(unreadable) from None
-    except OSError as error:
+    except (av.FFmpegError, OSError) as error:
+        if error.errno in WRITE_ERRORS:  # about a file that the caller writes meanwhile
+            raise
+        if isinstance(error, av.FFmpegError):
+            raise InputError(unreadable) from None
         raise InputError(f"Cannot read the {noun} {path.name[:60]}: {error.strerror}.") from None
 
 

@@ -1,6 +1,6 @@
 """Writing 16-bit mono sound as WAV, FLAC, MP3 or Ogg, and reading back a result's sound."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
@@ -35,19 +35,55 @@ SOUND_FORMATS = {
 }
 
 
+class _GuardedFile:
+    """A file that keeps its first error back, such as that of a full disk.
+
+    FFmpeg goes on writing after an error, and PyAV prints a traceback for each further one.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._error: OSError | None = None
+
+    def write(self, content: bytes) -> int:
+        self._attempt(self._file.write, content)
+        return len(content)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._attempt(self._file.seek, offset, whence)
+
+    def tell(self) -> int:
+        return self._attempt(self._file.tell)
+
+    def raise_error(self) -> None:
+        """Raise the error that was kept back, if any."""
+        if self._error:
+            raise self._error
+
+    def _attempt(self, method: Callable[..., int], *arguments: object) -> int:
+        try:
+            return 0 if self._error else method(*arguments)
+        except OSError as error:
+            self._error = error
+            return 0
+
+
 def write_sound(
     file: BinaryIO, samples: Samples, sample_rate: int, suffix: str, recipe: str | None = None
 ) -> None:
     """Write samples to an empty file, in the format of this suffix. `recipe` goes into a tag."""
     sound_format = SOUND_FORMATS[suffix]
     options = {"fflags": "+bitexact"}  # no encoder's name or random serial number in the file
-    with av.open(file, "w", sound_format.container, container_options=options) as container:
+    guarded = _GuardedFile(file)
+    with av.open(guarded, "w", sound_format.container, container_options=options) as container:
         if recipe and suffix != ".wav":
             container.metadata[RECIPE_TAG] = recipe
         stream = add_sound_stream(container, sound_format, sample_rate)
         for frame in to_frames(samples, sample_rate):
             container.mux(stream.encode(frame))
+            guarded.raise_error()
         container.mux(stream.encode(None))
+    guarded.raise_error()
     if recipe and suffix == ".wav":
         riff.append_chunk(file, RECIPE_CHUNK, recipe.encode())
 

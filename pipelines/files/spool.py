@@ -3,10 +3,13 @@
 import tempfile
 import weakref
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
+
+from pipelines.core.errors import GenerationError
 
 MAX_BYTES_IN_MEMORY = 2**24  # about six minutes
 BLOCK_SAMPLES = 2**16
@@ -27,12 +30,14 @@ class SampleSpool:
     def __init__(self) -> None:
         self.length = 0
         self._file = tempfile.SpooledTemporaryFile(MAX_BYTES_IN_MEMORY)  # noqa: SIM115
-        self._closer = weakref.finalize(self, self._file.close)  # a run may be stopped
+        self._closer = weakref.finalize(self, _discard, self._file)  # a run may be stopped
 
     def append(self, samples: Samples) -> None:
         """Add samples at the end."""
-        for block in iterate_blocks(samples):
-            self._file.write(block.astype(np.int16, copy=False).tobytes())
+        with report_spool_errors():
+            for block in iterate_blocks(samples):
+                self._file.write(block.astype(np.int16, copy=False).tobytes())
+            self._file.flush()
         self.length += len(samples)
 
     def finish(self) -> Samples:
@@ -47,6 +52,21 @@ class SampleSpool:
         return samples
 
 
+@contextmanager
+def report_spool_errors() -> Iterator[None]:
+    """Turn the `OSError` of a temporary file into an error that names the cause and the folder."""
+    try:
+        yield
+    except OSError as error:
+        # On a disk that was full from the start, Python finds no folder that takes its trial file.
+        folder = tempfile.tempdir or "the temporary folder"
+        cause = error.strerror if tempfile.tempdir else "the disk is full, or closed to writing"
+        raise GenerationError(
+            f"Cannot keep the sound in a temporary file: {cause}.",
+            host_advice=f"Make room in {folder}, or set TMPDIR to a folder on another disk.",
+        ) from None
+
+
 def iterate_blocks(samples: Samples) -> Iterator[Samples]:
     """Yield samples a few seconds at a time, without bringing a spooled sound into memory."""
     file = samples.file if isinstance(samples, _MappedSamples) else None
@@ -56,3 +76,8 @@ def iterate_blocks(samples: Samples) -> Iterator[Samples]:
         else:  # pages that are read through the map would stay resident
             file.seek(start * SAMPLE_BYTES)
             yield np.frombuffer(file.read(BLOCK_SAMPLES * SAMPLE_BYTES), np.int16)
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # closing tries once more to write what a full disk refused
+        file.close()
