@@ -1,4 +1,4 @@
-"""Writing a dubbed video: the old picture's packets as they are, beside a new sound track."""
+"""Writing a dubbed video: all that the old file has, with a new default sound track."""
 
 import heapq
 from collections.abc import Iterable, Iterator
@@ -6,74 +6,169 @@ from contextlib import ExitStack
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import cast
 
 import av
 import numpy as np
-from av.container import InputContainer
+from av.container import InputContainer, OutputContainer
+from av.stream import Disposition, Stream
 from numpy.typing import NDArray
 
 from pipelines.core.events import Dub, Sound
+from pipelines.files import containers, matroska, mp4
+from pipelines.files.containers import VIDEO_FORMATS, VideoFormat
 from pipelines.files.media import RECIPE_TAG
 from pipelines.files.sound import to_frames
-from pipelines.files.video import VIDEO_FORMATS, open_video, picture_stream
+from pipelines.files.trims import Cutter, Packet
+from pipelines.files.video import Video, open_video, start_seconds
 
-APPLE_HEVC_TAG = "hvc1"  # Apple's players refuse the one that FFmpeg would choose
 TRACK_RATE = 48_000
 TRACK_BIT_RATE = 128_000
 MAX_DRIFT_SECONDS = 0.05  # between the old sound's timestamps and its count of samples
+# They are about the old file, and not about what it shows.
+FILE_TAGS = (RECIPE_TAG, "major_brand", "minor_version", "compatible_brands", "encoder")
 
-Packet: TypeAlias = "av.Packet[Any]"  # generic only for the type checker
 Stereo = NDArray[np.float32]  # [2, samples] at TRACK_RATE
 
 
 def write_dubbed_video(target: Path, speech: Sound, dub: Dub, suffix: str, recipe: str) -> None:
-    """Write the video with the speech as its only sound track, in the format of this suffix."""
+    """Write the video with the speech as its default sound track, in the format of this suffix."""
     video_format = VIDEO_FORMATS[suffix]
+    video = Video.load(dub.video)
+    video.require_container(suffix)
     with ExitStack() as stack:
         source = stack.enter_context(open_video(dub.video))
-        old_picture = picture_stream(source)
-        assert old_picture is not None  # the recipe has checked it
-        start = Fraction(source.start_time or 0, av.time_base)
-
+        start = start_seconds(source)
         blocks = _speech_blocks(speech)
-        if dub.original_volume and source.streams.audio:
+        if dub.original_volume and video.has_sound:
             # Opened again, so that the sound is read at its own pace and no packets pile up.
             second_reader = stack.enter_context(open_video(dub.video))
             blocks = _mix(blocks, _original_blocks(second_reader, start), dub.original_volume)
 
-        # By name, since "faststart" opens the file a second time.
-        url = f"file:{target.absolute()}"
-        output = stack.enter_context(
-            av.open(url, "w", video_format.container, container_options=video_format.options)
-        )
-        output.metadata[RECIPE_TAG] = recipe
-        picture = output.add_stream_from_template(old_picture, opaque=True)
-        if old_picture.codec_tag == APPLE_HEVC_TAG and suffix in (".mp4", ".mov"):
-            picture.codec_context.codec_tag = APPLE_HEVC_TAG
-        track = output.add_stream(video_format.sound_codec, rate=TRACK_RATE, layout="stereo")
-        track = cast(av.AudioStream, track)
-        track.bit_rate = TRACK_BIT_RATE
+        output = stack.enter_context(video_format.open(target))
+        tags = {key: text for key, text in source.metadata.items() if key.lower() not in FILE_TAGS}
+        tags[RECIPE_TAG] = recipe
+        output.metadata.update(tags)
+        _copy_chapters(source, output, start)
+        track, copies = _add_streams(source, output, suffix, dub.video)
+        aspect_ratios = _reserve_aspect_ratios(copies) if video_format.is_matroska else {}
 
-        pictures = _picture_packets(source, old_picture, picture, start)
-        for packet in heapq.merge(pictures, _sound_packets(blocks, track), key=_decoding_time):
+        must_cut = video.is_trimmed and video_format.is_matroska
+        packets = _cut_packets(source, copies) if must_cut else _packets(source, copies)
+        copied = _retime(packets, copies, start, video_format)
+        for packet in heapq.merge(copied, _sound_packets(blocks, track), key=_decoding_time):
             output.mux(packet)
 
+    if aspect_ratios:
+        matroska.set_aspect_ratios(target, aspect_ratios)
+    if not video_format.is_matroska:
+        if video.is_trimmed:
+            mp4.end_picture_at(target, video.seconds)
+        mp4.append_tags(target, tags)
 
-def _picture_packets(
-    source: InputContainer, old: av.VideoStream, new: av.VideoStream, start: Fraction
+
+def _copy_chapters(source: InputContainer, output: OutputContainer, start: Fraction) -> None:
+    chapters = source.chapters()
+    for chapter in chapters:
+        shift = round(start / (chapter["time_base"] or 1))
+        chapter["start"] = max(0, chapter["start"] - shift)
+        chapter["end"] = max(chapter["start"], chapter["end"] - shift)
+    output.set_chapters(chapters)
+
+
+def _add_streams(
+    source: InputContainer, output: OutputContainer, suffix: str, path: Path
+) -> tuple[av.AudioStream, dict[Stream, Stream]]:
+    """Return the new sound track, and the copy of each old stream that has packets to copy."""
+    video_format = VIDEO_FORMATS[suffix]
+    picture = containers.picture_stream(source)
+    assert picture is not None  # the recipe has checked it
+    copies: dict[Stream, Stream] = {picture: containers.add_copy(output, picture, video_format)}
+
+    track = output.add_stream(video_format.sound_codec, rate=TRACK_RATE, layout="stereo")
+    track = cast(av.AudioStream, track)
+    track.bit_rate = TRACK_BIT_RATE
+    track.disposition = Disposition.default
+
+    others = [old for old in containers.other_streams(source) if containers.can_hold(suffix, old)]
+    attached = [old for old in others if old.type == "attachment" or containers.is_cover(old)]
+    for old in others:
+        if old not in attached:
+            copies[old] = containers.add_copy(output, old, video_format)
+            if old.type == "audio":
+                copies[old].disposition = old.disposition & ~Disposition.default
+    for old in attached:  # Matroska wants them after its tracks
+        if old.type == "attachment":
+            output.add_stream_from_template(old)
+        elif video_format.is_matroska:
+            _attach_cover(output, old, path)
+        else:
+            copies[old] = containers.add_copy(output, old, video_format)
+    return track, copies
+
+
+def _attach_cover(output: OutputContainer, cover: Stream, path: Path) -> None:
+    """Add a cover as Matroska keeps it, which is as an attached file."""
+    with open_video(path) as reader:
+        content = bytes(next(reader.demux(reader.streams[cover.index])))
+    kind = cover.codec_context.name.replace("mjpeg", "jpeg")
+    name = cover.metadata.get("filename", f"cover.{kind.replace('jpeg', 'jpg')}")
+    output.add_attachment(name, cover.metadata.get("mimetype", f"image/{kind}"), content)
+
+
+def _reserve_aspect_ratios(copies: dict[Stream, Stream]) -> dict[int, Fraction]:
+    """Make room for `matroska.set_aspect_ratios`, and return the ratios that it must write."""
+    ratios = {}
+    for old, new in copies.items():
+        if isinstance(old, av.VideoStream) and old.sample_aspect_ratio:
+            ratios[new.index] = old.sample_aspect_ratio
+            new.metadata["title"] = new.metadata.get("title", "") + matroska.TITLE_PADDING
+    return ratios
+
+
+def _packets(
+    source: InputContainer, copies: dict[Stream, Stream]
+) -> Iterator[tuple[Stream, Packet]]:
+    """Yield the packets to copy, each with its old stream."""
+    for packet in source.demux(list(copies)):
+        if packet.size:  # an empty one marks a stream's end
+            yield packet.stream, packet
+
+
+def _cut_packets(
+    source: InputContainer, copies: dict[Stream, Stream]
+) -> Iterator[tuple[Stream, Packet]]:
+    """Like `_packets`, but without the picture's hidden frames."""
+    picture, copy = cast(tuple[av.VideoStream, av.VideoStream], next(iter(copies.items())))
+    cutter = Cutter(picture, copy)
+
+    def packets() -> Iterator[tuple[Stream, Packet]]:
+        for stream, packet in _packets(source, copies):
+            for ready in cutter.add(packet) if stream is picture else [packet]:
+                yield stream, ready
+        yield from ((picture, ready) for ready in cutter.flush())
+
+    return packets()  # the cutter has changed the stream by now, before the header is written
+
+
+def _retime(
+    packets: Iterable[tuple[Stream, Packet]],
+    copies: dict[Stream, Stream],
+    start: Fraction,
+    video_format: VideoFormat,
 ) -> Iterator[Packet]:
-    """Yield the picture's packets for the new stream, on a clock that starts at 0."""
-    for packet in source.demux(old):
-        if not packet.size:  # it marks the stream's end
-            continue
-        shift = round(start / packet.time_base)
+    """Yield the packets for their new streams, on a clock that starts at 0."""
+    for stream, packet in packets:
+        shift = 0 if containers.is_cover(stream) else round(start / packet.time_base)
         if packet.pts is not None:
             packet.pts -= shift
         if packet.dts is not None:
             packet.dts -= shift
-        packet.stream = new
-        yield packet
+        # What lies before 0 is hidden by MP4's edit list. In Matroska it would delay every stream.
+        is_left_out = video_format.is_matroska if (packet.pts or 0) < 0 else packet.is_discard
+        if stream.type == "video" or not is_left_out:
+            packet.stream = copies[stream]
+            yield packet
 
 
 def _sound_packets(blocks: Iterable[Stereo], track: av.AudioStream) -> Iterator[Packet]:
@@ -99,10 +194,12 @@ def _speech_blocks(speech: Sound) -> Iterator[Stereo]:
 
 
 def _original_blocks(source: InputContainer, start: Fraction) -> Iterator[Stereo]:
-    """Yield the old sound from the video's start, with silence wherever it has a gap."""
+    """Yield the default sound from the video's start, with silence wherever it has a gap."""
     resampler = av.AudioResampler("fltp", "stereo", TRACK_RATE)
     position = 0
-    for frame in source.decode(audio=0):
+    track = containers.default_sound(source)
+    assert track is not None  # the video has sound
+    for frame in source.decode(track):
         gap = 0 if frame.time is None else round((frame.time - start) * TRACK_RATE) - position
         if gap > MAX_DRIFT_SECONDS * TRACK_RATE:
             position += gap

@@ -1,10 +1,11 @@
 """Checking a video that is to be dubbed. Its pictures are never decoded."""
 
 import hashlib
+import math
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import lru_cache
-from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from av.container import InputContainer
 
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import HASH_PREFIX
+from pipelines.files import containers, trims
+from pipelines.files.containers import VIDEO_FORMATS
 from pipelines.files.decoders import FEW_DECODERS
 from pipelines.files.media import open_media
 
@@ -22,33 +25,39 @@ MAX_PICTURE_STREAMS = 4  # covers and thumbnails among them
 MAX_PROBED_PIXELS = 10_000_000  # a 4K picture fits
 
 
-class VideoFormat(NamedTuple):
-    """How to write one kind of video file, in FFmpeg's names."""
+class Frames(NamedTuple):
+    """What a picture's packets say about the frames that are shown."""
 
-    container: str
-    sound_codec: str
-    options: dict[str, str]
-
-
-# The first keeps a tag of our own, and the second lets a player start before it has the whole file.
-MOV_OPTIONS = {"movflags": "+use_metadata_tags+faststart"}
-VIDEO_FORMATS = {
-    ".mp4": VideoFormat("mp4", "aac", MOV_OPTIONS),
-    ".webm": VideoFormat("webm", "libopus", {}),
-    ".mov": VideoFormat("mov", "aac", MOV_OPTIONS),
-    ".mkv": VideoFormat("matroska", "aac", {}),
-}
+    seconds: float
+    is_trimmed: bool  # an edit list hides some frames
+    is_cut_inside: bool  # and not only at the start or the end
 
 
 @dataclass(frozen=True)
 class Video:
-    """A video file, which stays on disk until its picture is copied into a result."""
+    """A video file, which stays on disk until it is copied into a result."""
 
     path: Path
     hash: str  # of its bytes
     seconds: float  # of its picture
     has_sound: bool
-    suffixes: tuple[str, ...]  # of the formats that can hold its picture as it is, the best first
+    is_trimmed: bool
+    obstacles: tuple[tuple[str, str], ...]  # a suffix, and a part that its format cannot hold
+    left_out: tuple[str, ...]  # the parts that no format can hold
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        """The suffixes of the formats that can hold its dub, the best first."""
+        return tuple(suffix for suffix in VIDEO_FORMATS if suffix not in dict(self.obstacles))
+
+    def require_container(self, suffix: str) -> None:
+        """Refuse a video format that would lose a part of it, and name those that would not."""
+        parts = [part for blocked, part in self.obstacles if blocked == suffix]
+        if parts:
+            raise InputError(
+                f"A {suffix} file cannot hold {' or '.join(parts)} of {self.path.name}. Use "
+                f"{' or '.join(self.suffixes)}."
+            )
 
     @classmethod
     def load(cls, source: object) -> "Video":
@@ -89,19 +98,16 @@ def open_video(path: Path) -> AbstractContextManager[InputContainer]:
     return open_media(path, "video", unreadable_video(path), MAX_PROBED_PIXELS)
 
 
-def picture_stream(container: InputContainer) -> av.VideoStream | None:
-    """Return the first stream of moving pictures. A sound file's cover is not one."""
-    for stream in container.streams.video:
-        if not stream.disposition & av.stream.Disposition.attached_pic:
-            return stream
-    return None
+def start_seconds(container: InputContainer) -> Fraction:
+    """Return the timestamp at which a player starts. Sound before 0 only primes its decoder."""
+    return Fraction(max(0, container.start_time or 0), av.time_base)
 
 
 @lru_cache(maxsize=16)  # the page makes a recipe at every key press
 def _inspect(path: Path, size: int, modified: int) -> Video:
     """Read a video's facts. `size` and `modified` only tell the cache that the file has changed."""
     with FEW_DECODERS, open_video(path) as container:
-        picture = picture_stream(container)
+        picture = containers.picture_stream(container)
         if picture is None:
             raise InputError(f"{path.name} has no picture, so it is not a video.")
         if picture.codec_context and not picture.width:  # FFmpeg has refused to look at it
@@ -112,46 +118,91 @@ def _inspect(path: Path, size: int, modified: int) -> Video:
                 f"{path.name} is an AVI with B-frames. It does not say when each is shown, so its "
                 "picture cannot be copied. Convert it to MP4 first."
             )
-        suffixes = tuple(suffix for suffix in VIDEO_FORMATS if _can_hold(suffix, picture))
-        if not suffixes:
+        formats = [suffix for suffix in VIDEO_FORMATS if containers.can_hold(suffix, picture)]
+        if not formats:
             raise InputError(f"The picture of {path.name} is of a kind that cannot be copied.")
-        seconds = _measure_seconds(container, picture, path)
-        has_sound = any(stream.codec_context for stream in container.streams.audio)
+        frames = _read_frames(container, picture, path)
+        obstacles, left_out = _find_obstacles(container, picture, formats)
+        obstacles += [(suffix, "the trim") for suffix in _losing_the_trim(frames, formats, path)]
+        has_sound = containers.default_sound(container) is not None
         with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return Video(path, HASH_PREFIX + digest, seconds, has_sound, suffixes)
+            digest = HASH_PREFIX + hashlib.file_digest(file, "sha256").hexdigest()
+
+    video = Video(
+        path,
+        digest,
+        frames.seconds,
+        has_sound,
+        frames.is_trimmed,
+        tuple(dict.fromkeys(obstacles)),
+        tuple(dict.fromkeys(left_out)),
+    )
+    if not video.suffixes:
+        reasons = "; ".join(f"{suffix} loses {part}" for suffix, part in dict(obstacles).items())
+        raise InputError(f"No container can hold all of {path.name}: {reasons}. Convert it first.")
+    return video
 
 
-def _measure_seconds(container: InputContainer, picture: av.VideoStream, path: Path) -> float:
+def _find_obstacles(
+    container: InputContainer, picture: av.VideoStream, formats: list[str]
+) -> tuple[list[tuple[str, str]], list[str]]:
+    """Return `Video.obstacles` and `Video.left_out`, given the formats that hold the picture."""
+    obstacles = [
+        (suffix, containers.describe(picture)) for suffix in VIDEO_FORMATS if suffix not in formats
+    ]
+    left_out = []
+    for stream in containers.other_streams(container):
+        blocked = [suffix for suffix in formats if not containers.can_hold(suffix, stream)]
+        if blocked == formats:
+            left_out.append(containers.describe(stream))
+        else:
+            obstacles += [(suffix, containers.describe(stream)) for suffix in blocked]
+    return obstacles, left_out
+
+
+def _losing_the_trim(frames: Frames, formats: list[str], path: Path) -> list[str]:
+    """Return those of the formats that would show frames which the video hides."""
+    if not frames.is_trimmed:
+        return []
+    with open_video(path) as container:
+        picture = containers.picture_stream(container)
+        assert picture is not None
+        can_cut = trims.can_cut(picture, container.demux(picture))
+    # FFmpeg writes an edit list with one stretch.
+    return [
+        suffix
+        for suffix in formats
+        if (not can_cut if VIDEO_FORMATS[suffix].is_matroska else frames.is_cut_inside)
+    ]
+
+
+def _read_frames(container: InputContainer, picture: av.VideoStream, path: Path) -> Frames:
     """Find where the picture ends from its packets. A browser's recording states no length."""
-    start = (container.start_time or 0) / av.time_base
-    seconds = 0.0
+    start = start_seconds(container)
+    seconds = last_shown = 0.0
+    first_hidden_inside = math.inf
+    is_trimmed = False
     packet_count = 0
     for packet in container.demux(picture):
         timestamp = packet.dts if packet.pts is None else packet.pts
         if timestamp is None:  # the empty packet that ends a stream
             continue
         packet_count += 1
-        end = float((timestamp + (packet.duration or 0)) * packet.time_base)
-        seconds = max(seconds, end - start)
+        time = float(timestamp * packet.time_base - start)
+        if packet.is_discard:
+            is_trimmed = True
+            if time >= 0 or (seconds > 0 and packet.is_keyframe):
+                first_hidden_inside = min(first_hidden_inside, time)
+            continue
+        last_shown = max(last_shown, time)
+        seconds = max(seconds, time + float((packet.duration or 0) * packet.time_base))
         _check_length(seconds, path)
     is_cut_short = container.format.name.startswith("mov") and packet_count < 0.9 * picture.frames
     if not seconds or (is_cut_short and seconds < (container.duration or 0) / av.time_base - 1):
         raise InputError(unreadable_video(path))
-    return seconds
+    return Frames(seconds, is_trimmed, is_cut_inside=first_hidden_inside <= last_shown)
 
 
 def _check_length(seconds: float, path: Path) -> None:
     if seconds > MAX_SECONDS:
         raise InputError(f"{path.name} lasts over {MAX_SECONDS // 3600} hours, which is the limit.")
-
-
-def _can_hold(suffix: str, picture: av.VideoStream) -> bool:
-    """Whether a file of this format can take the picture's packets, found by writing its header."""
-    try:
-        with av.open(BytesIO(), "w", VIDEO_FORMATS[suffix].container) as container:
-            container.add_stream_from_template(picture, opaque=True)
-            container.start_encoding()
-    except (av.FFmpegError, ValueError):
-        return False
-    return True

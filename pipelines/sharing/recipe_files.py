@@ -15,10 +15,10 @@ from pipelines.core.events import Output, Sound
 from pipelines.core.knobs import normalise_key
 from pipelines.core.sizes import has_too_many_values
 from pipelines.files import riff, sound
+from pipelines.files.containers import VIDEO_FORMATS
 from pipelines.files.media import read_recipe_tag
 from pipelines.files.muxing import write_dubbed_video
 from pipelines.files.text import MAX_TEXT_BYTES, read_text
-from pipelines.files.video import VIDEO_FORMATS
 from pipelines.files.writing import Content
 
 PNG_KEY = "triptych"

@@ -149,6 +149,9 @@ class SpeechRecipe(SpeechSettings):
             notes.append("This is the script, spoken. Clear it to speak the text.")
         if self.original_volume and self.video and not self.video.has_sound:
             notes.append("The video has no sound of its own to keep.")
+        if self.video and self.video.left_out:
+            parts = " and ".join(self.video.left_out)
+            notes.append(f"The dub lacks {parts} of the video, which no container can take.")
         keeps_one_token = self.top_k == 1 or self.top_p == 0
         if self.sampling == "ras" and self.temperature > 0 and keeps_one_token:
             notes.append("With RAS only the first draw is greedy; a fallback still draws from all.")
