@@ -1,11 +1,13 @@
 """Speaking a script: each cue starts at its time, and is fitted to its length.
 
 A cue is sampled once. Its tokens are then turned into sound at the speed that makes it fit, so the
-pitch stays. This serves every model, which only has to provide a `SpeakCue`.
+pitch stays. Cues that overlap are spoken one after another, in the time that they have together.
+This serves every model, which only has to provide a `SpeakCue`.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from pipelines.core.errors import InputError
 from pipelines.core.events import Event, Progress
 from pipelines.files.spool import Samples
 from pipelines.speech.reading.notes import list_some
-from pipelines.speech.script import Cue, speaker_names
+from pipelines.speech.script import Cue, speaker_names, usual_seconds
 from pipelines.speech.settings import SpeechSettings
 from pipelines.speech.tracing import SpokenPassage
 from pipelines.speech.track import Track
@@ -25,11 +27,12 @@ MAX_REFITS = 3
 REFIT_MARGIN = 1.01  # the silence at a sound's ends does not scale exactly with its speed
 SILENCE_SHARE = 0.02  # of a cue's peak
 EDGE_SECONDS = 0.02  # kept on each side of a cue's sound, and faded
+MAX_SHARING_CUES = 20  # that are looked ahead to, where each cue overlaps the next
 
 # What became of a cue. Each is the start of a note.
 RAN_LATE = "Too long for their time even at twice the speed, so they end late"
 CUT_SHORT = "Too long for their time even at twice the speed, so they are cut short"
-NO_TIME = "Not spoken, since the next cue starts at the same time"
+NO_TIME = "Not spoken, since other cues leave them no time"
 AFTER_THE_END = "Not spoken, since they start after the video has ended"
 NO_WORDS = "Not spoken, since they have no words that this model can say"
 
@@ -47,24 +50,34 @@ class Take(NamedTuple):
     skipped: int  # samples of silence that came before
 
 
+class Slot(NamedTuple):
+    """The time that a cue has, in seconds."""
+
+    start: float
+    end: float  # the cue is fitted to end here
+    latest_end: float  # or up to here, if it would have to hurry; that delays the next cue
+    deadline: float  # where it is cut off
+
+
 def dub(
     settings: SpeechSettings, speak: SpeakCue, track: Track, notes: list[str]
 ) -> Iterator[Event]:
     """Add a script's cues to an empty track, which then lasts as long as any video."""
     cues = [cue for cue in settings.cues if cue.has_words]
     troubles: dict[str, list[Cue]] = defaultdict(list)
-    troubles[NO_WORDS] = [cue for cue in settings.cues if cue.text and not cue.has_words]
     last_end = max(cue.end for cue in settings.cues)
     video_end = settings.video.seconds if settings.video else np.inf
-    next_starts = [*(cue.start for cue in cues[1:]), np.inf]
+    shown_until = list(accumulate((cue.end for cue in cues), max))
 
-    for index, (cue, next_start) in enumerate(zip(cues, next_starts, strict=True)):
-        deadline = min(next_start, video_end)
-        if deadline - cue.start < 2 * EDGE_SECONDS:
-            troubles[NO_TIME if next_start < video_end else AFTER_THE_END].append(cue)
+    for index, cue in enumerate(cues):
+        start = max(cue.start, track.length / track.sample_rate)
+        slot = _find_slot(cues, shown_until, index, start, video_end)
+        if slot.deadline - start < 2 * EDGE_SECONDS:
+            is_too_late = video_end - cue.start < 2 * EDGE_SECONDS
+            troubles[AFTER_THE_END if is_too_late else NO_TIME].append(cue)
             continue
         render = yield from speak(cue, Progress(index, len(cues), "cue"))
-        trouble = _place(cue, render, deadline, settings.speed, track) if render else NO_WORDS
+        trouble = _place(render, slot, settings.speed, track) if render else NO_WORDS
         if trouble:
             troubles[trouble].append(cue)
         yield Progress(index + 1, len(cues), "cue")
@@ -76,25 +89,63 @@ def dub(
     track.add_silence(round(seconds * track.sample_rate) - track.length)
 
 
-def _place(cue: Cue, render: Render, deadline: float, speed: float, track: Track) -> str | None:
-    """Add a cue to the track, ending by `deadline`. Return what went wrong, if anything did."""
-    rate = track.sample_rate
-    start = round(cue.start * rate)
-    wanted_length = round(min(cue.end, deadline) * rate) - start
-    take = _fit(render, wanted_length, speed, rate)
+def _find_slot(
+    cues: list[Cue], shown_until: list[float], index: int, start: float, video_end: float
+) -> Slot:
+    """Return the time of one cue, which leaves the cues that overlap it their share.
 
-    room = len(take.samples) if deadline == np.inf else round(deadline * rate) - start
+    Args:
+        cues: All cues, in the order of their starts.
+        shown_until: For each cue, the last end among it and those before it.
+        index: Of the cue.
+        start: When the cue can start, which is late if the one before is still being spoken.
+        video_end: Where all sound ends.
+    """
+    cue = cues[index]
+    last = index  # of the cues that overlap
+    while last + 1 < len(cues) and cues[last + 1].start < min(shown_until[last], video_end):
+        if last - index == MAX_SHARING_CUES:
+            break
+        last += 1
+    free_until = max(cues[last + 1].start, shown_until[last]) if last + 1 < len(cues) else np.inf
+    free_until = min(free_until, video_end)
+    own_end = min(start + cue.seconds, shown_until[index], free_until)
+    if last == index:
+        return Slot(start, own_end, own_end, free_until)
+
+    needs = list(accumulate(usual_seconds(each.text) for each in cues[index : last + 1]))
+    fair_end = min(
+        start + (min(until, free_until) - start) * needs[0] / need
+        for until, need in zip(shown_until[index : last + 1], needs, strict=True)
+    )
+    end = min(own_end, cues[index + 1].start)
+    latest_end = max(end, min(own_end, fair_end))
+    deadline = max(latest_end, start + (free_until - start) * needs[0] / needs[-1])
+    return Slot(start, end, latest_end, deadline)
+
+
+def _place(render: Render, slot: Slot, speed: float, track: Track) -> str | None:
+    """Add a cue to the track. Return what went wrong, if anything did."""
+    rate = track.sample_rate
+    start = round(slot.start * rate)
+    take = _trim_silence(render(speed), rate)
+    shortest, longest = (round(end * rate) - start for end in (slot.end, slot.latest_end))
+    if len(take.samples) <= shortest:
+        take = _fit(render, take, shortest, speed, rate)
+    elif len(take.samples) > longest:
+        take = _fit(render, take, longest, speed, rate)
+
+    room = len(take.samples) if slot.deadline == np.inf else round(slot.deadline * rate) - start
     track.add_silence(start - track.length)
     track.add_excerpt(take.passages, _fade_edges(take.samples[:room], rate), take.skipped)
     if len(take.samples) > room:
         return CUT_SHORT
-    return RAN_LATE if len(take.samples) > wanted_length else None
+    return RAN_LATE if len(take.samples) > longest else None
 
 
-def _fit(render: Render, wanted_length: int, usual_speed: float, rate: int) -> Take:
-    """Render a cue at the allowed speed that brings it nearest to a length, without passing it."""
+def _fit(render: Render, take: Take, wanted_length: int, usual_speed: float, rate: int) -> Take:
+    """Render a take again, at the allowed speed that brings it nearest to a length from below."""
     speed = usual_speed
-    take = _trim_silence(render(speed), rate)
     for _ in range(MAX_REFITS):
         needed_speed = REFIT_MARGIN * speed * len(take.samples) / max(1, wanted_length)
         speed = min(max(needed_speed, MIN_SPEED_SHARE * usual_speed), MAX_SPEED)
@@ -126,6 +177,10 @@ def _notes(settings: SpeechSettings, troubles: dict[str, list[Cue]]) -> list[str
     names = speaker_names(settings.cues)
     if names:
         notes.append(f"Taken as speakers' names, and not read aloud: {list_some(names, ', ')}.")
+    descriptions = [text for cue in settings.cues for text in cue.descriptions]
+    if descriptions:
+        listed = list_some(descriptions, ", ")
+        notes.append(f"Taken as sounds, remarks or lyrics, and not read aloud: {listed}.")
     for trouble, cues in troubles.items():
         named = [f'cue {cue.number} at {cue.start:.1f} s ("{cue.text:.40}")' for cue in cues]
         if named:

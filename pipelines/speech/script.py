@@ -1,23 +1,29 @@
 """Parsing the `script` knob: subtitles that say who speaks which words, and when."""
 
-import re
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import tidy_pasted_text
-from pipelines.files.subtitles import ARROW, Subtitle, parse_subtitles
+from pipelines.files.cue_times import ARROW
+from pipelines.files.subtitles import Subtitle, parse_subtitles
 from pipelines.files.text import read_text
 from pipelines.files.video import MAX_SECONDS
+from pipelines.speech.descriptions import (
+    MUSIC_NOTES,
+    is_description_in_capitals,
+    remove_descriptions,
+)
+from pipelines.speech.repeats import without_repeats
+from pipelines.speech.turns import split_turns, transcript_names
 
 MAX_SCRIPT_CHARACTERS = 300_000  # with its times; a feature film's has about half as many
 MAX_CUE_CHARACTERS = 1000
-MAX_NAME_WORDS = 3
-
-DIALOGUE_DASH = re.compile(r"(?:[-\u2013\u2014](?!\d)|>>) ?")
-NAME_AND_COLON = re.compile(r"([^\W\d_][\w .'\u2019-]{0,29})(?::(?: |$)|\uff1a)")
-SOUND_DESCRIPTION = re.compile(r"\[[^\[\]]*\]|\([^()]*\)")
+MIN_CUE_SECONDS = 0.1  # a shorter cue says when its words start, but not how long they take
+CHARACTERS_PER_SECOND = 14  # of unhurried speech
+SECONDS_PER_BREATH = 0.3
 
 
 class Cue(NamedTuple):
@@ -28,6 +34,7 @@ class Cue(NamedTuple):
     end: float
     speaker: str  # empty if the script names none
     text: str
+    descriptions: tuple[str, ...] = ()  # of sounds, and lyrics; they are not in `text`
 
     @property
     def seconds(self) -> float:
@@ -37,7 +44,12 @@ class Cue(NamedTuple):
     @property
     def has_words(self) -> bool:
         """False for a cue that only describes a sound, such as "[door slams]"."""
-        return any(character.isalnum() for character in SOUND_DESCRIPTION.sub("", self.text))
+        return any(character.isalnum() for character in self.text)
+
+
+def usual_seconds(text: str) -> float:
+    """Estimate how long a text takes to say."""
+    return SECONDS_PER_BREATH + len(text) / CHARACTERS_PER_SECOND
 
 
 def load_script(source: object) -> str:
@@ -52,23 +64,45 @@ def load_script(source: object) -> str:
 def require_script_content(content: object) -> str:
     """Return a script's content once it is checked. Nothing is ever opened as a path."""
     if not isinstance(content, str):
-        raise InputError(f"script must be SRT or WebVTT text, not {type(content).__name__}.")
+        raise InputError(f"script must be the text of subtitles, not {type(content).__name__}.")
     if len(content) > MAX_SCRIPT_CHARACTERS:
         raise InputError(
             f"A script may have {MAX_SCRIPT_CHARACTERS:,} characters, not {len(content):,}."
         )
     if not any(cue.has_words for cue in parse_script(content)):
-        raise InputError("The script has nothing to say: none of its cues has words.")
+        raise InputError(
+            "The script has nothing to say: none of its cues has words, apart from descriptions "
+            "of sounds."
+        )
     return content
 
 
 @lru_cache(maxsize=8)  # the page makes a recipe at every key press
-def parse_script(content: str) -> tuple[Cue, ...]:
-    """Return a script's cues in the order of their starts."""
+def parse_script(content: str, keep_model_tags: bool = False) -> tuple[Cue, ...]:
+    """Return a script's cues in the order of their starts, each with the words that are said.
+
+    With `keep_model_tags`, tags that a published model acts on, such as [breath], stay.
+    """
+    subtitles = [subtitle for subtitle in parse_subtitles(content) if subtitle.text]
+    for subtitle in subtitles:
+        _check_subtitle(subtitle)
+    subtitles = without_repeats(sorted(subtitles, key=lambda subtitle: subtitle.start))
+
+    texts = [subtitle.text for subtitle in subtitles]
+    names = transcript_names(texts)
+    capitals_stand_out = 4 * sum(text.isupper() for text in texts) <= 3 * len(texts)
     cues: list[Cue] = []
-    for number, subtitle in enumerate(parse_subtitles(content), start=1):
-        _check_subtitle(subtitle, number)
-        cues += _split_by_speaker(subtitle, number)
+    for _, voices in groupby(subtitles, key=lambda subtitle: subtitle.number):
+        turns = [
+            turn
+            for subtitle in voices
+            for turn in _read_turns(subtitle, names, capitals_stand_out, keep_model_tags)
+        ]
+        cues += _share_time(turns)
+
+    without_notes = content.translate(str.maketrans("", "", MUSIC_NOTES))
+    if without_notes != content and not any(cue.has_words for cue in cues):
+        return parse_script(without_notes, keep_model_tags)  # a song's lyrics are all that it has
     return tuple(sorted(cues, key=lambda cue: cue.start))
 
 
@@ -85,8 +119,9 @@ def _could_be_a_path(text: str) -> bool:
     return ARROW not in text and "\n" not in text
 
 
-def _check_subtitle(subtitle: Subtitle, number: int) -> None:
-    if subtitle.end <= subtitle.start:
+def _check_subtitle(subtitle: Subtitle) -> None:
+    number = subtitle.number
+    if subtitle.end < subtitle.start:
         raise InputError(
             f"Cue {number} must end after it starts, but runs from {subtitle.start:g} s to "
             f"{subtitle.end:g} s."
@@ -100,41 +135,32 @@ def _check_subtitle(subtitle: Subtitle, number: int) -> None:
         )
 
 
-def _split_by_speaker(subtitle: Subtitle, number: int) -> list[Cue]:
-    """Give each speaker of a subtitle a cue. They share its time by the lengths of their texts."""
-    speakers: list[str] = []
-    texts: list[str] = []
-    for line in subtitle.text.split("\n"):
-        line = " ".join(line.split())
-        dash = DIALOGUE_DASH.match(line)
-        name, words = _take_name(line[dash.end() :] if dash else line)
-        follows_a_sentence = bool(texts) and not texts[-1][-1:].isalnum()
-        if not texts or dash or (name and follows_a_sentence):
-            speakers.append(name)
-            texts.append(words)
-        else:
-            texts[-1] = f"{texts[-1]} {line}".strip()
-    if subtitle.voice:  # then what looked like a name is part of the words
-        speakers = [subtitle.voice]
-        texts = [" ".join(subtitle.text.split())]
-
+def _read_turns(
+    subtitle: Subtitle, names: set[str], capitals_stand_out: bool, keep_model_tags: bool
+) -> list[Cue]:
+    """Return a cue for each speaker of a subtitle, still with the whole subtitle's times."""
     cues = []
-    total_length = sum(len(text) + 1 for text in texts)
-    start = subtitle.start
-    for speaker, text in zip(speakers, texts, strict=True):
-        end = start + (subtitle.end - subtitle.start) * (len(text) + 1) / total_length
-        cues.append(Cue(number, start, round(end, 3), speaker, text))
-        start = cues[-1].end
+    for turn in split_turns(subtitle.text, subtitle.voice, names):
+        lines = turn.text.split("\n")
+        sounds = [line for line in lines if capitals_stand_out and is_description_in_capitals(line)]
+        rest = "\n".join(line for line in lines if line not in sounds)
+        words, enclosed = remove_descriptions(rest, keep_model_tags)
+        times = (subtitle.start, subtitle.end)
+        cues.append(Cue(subtitle.number, *times, turn.speaker, words, (*sounds, *enclosed)))
     return cues
 
 
-def _take_name(line: str) -> tuple[str, str]:
-    """Split "Ann: Hello" into the name and the words. The name is empty if there is none."""
-    match = NAME_AND_COLON.match(line)
-    if not match:
-        return "", line
-    words = match[1].split()
-    is_a_phrase = len(words) > 1 and any(word[0].islower() for word in words)
-    if is_a_phrase or len(words) > MAX_NAME_WORDS:  # such as "Here is the plan: we wait."
-        return "", line
-    return match[1].strip(), line[match.end() :].strip()
+def _share_time(turns: list[Cue]) -> list[Cue]:
+    """Put one subtitle's turns one after another. They share its time by their texts' lengths."""
+    start = turns[0].start
+    seconds = turns[-1].end - start
+    if seconds < MIN_CUE_SECONDS:
+        seconds = sum(usual_seconds(turn.text) for turn in turns if turn.has_words)
+
+    cues = []
+    total_length = sum(len(turn.text) + 1 for turn in turns)
+    for turn in turns:
+        end = round(start + seconds * (len(turn.text) + 1) / total_length, 3)
+        cues.append(turn._replace(start=start, end=end))
+        start = end
+    return cues

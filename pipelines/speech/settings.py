@@ -238,8 +238,8 @@ class SpeechSettings(Recipe):
     script: Annotated[str, BeforeValidator(load_script)] = knob(
         "",
         "Script",
-        "Subtitles, as SRT or WebVTT, to speak at their times in place of the text.",
-        flag_help="An SRT or WebVTT file, to speak at its times in place of a text.",
+        "Subtitles, as SRT, WebVTT, SBV or ASS, to speak at their times in place of the text.",
+        flag_help="An SRT, WebVTT, SBV or ASS file, to speak at its times in place of a text.",
         free_text=True,
         sweepable=False,
         added_later=True,
@@ -281,7 +281,9 @@ class SpeechSettings(Recipe):
     @property
     def cues(self) -> tuple[Cue, ...]:
         """Internal: the script's cues, in the order of their starts."""
-        return parse_script(self.script) if self.script else ()
+        if not self.script:
+            return ()
+        return parse_script(self.script, keep_model_tags="normalise" in self.entry.takes)
 
     @property
     def words_to_speak(self) -> str:

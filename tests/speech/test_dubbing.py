@@ -1,6 +1,7 @@
 """Dubbing with the built-in voice: the cues' times, and the video that comes back."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import av
@@ -13,6 +14,7 @@ from pipelines.core.entry import ASSETS
 from pipelines.files import video
 from pipelines.files.sound import read_sound
 from tests.support import ROOT, run
+from tests.videos import chapters_and_tags, subtitles, write_video
 
 SCRIPT = ASSETS / "examples" / "lines.srt"
 VIDEO = ASSETS / "examples" / "clip.mp4"
@@ -66,16 +68,43 @@ def test_a_cue_that_cannot_fit_is_named_and_never_runs_over_the_next():
     second_cue = slice(round(0.6 * RATE), 2 * RATE)
     assert np.array_equal(result.samples[second_cue], alone.samples[second_cue])
     assert abs(result.samples[second_cue.start - 1]) < 10  # it is faded, so it does not click
-    assert alone.notes[0].startswith("Not spoken, since they have no words")
+    assert alone.notes == ["Taken as sounds, remarks or lyrics, and not read aloud: [music]."]
+
+
+def test_cues_that_overlap_are_spoken_one_after_another():
+    first = (0.5, 4, "I think we should paint the fence green.")
+    result = dubbed(first, (1, 4, "Blue is better."), (6, 8, "Good night."), (6, 8, "Sleep well."))
+    assert not result.notes
+    assert [caption.text for caption in result.captions] == [
+        first[2],
+        "Blue is better.",
+        "Good night.",
+        "Sleep well.",
+    ]
+    times = [(each.start, each.start + each.duration) for each in result.captions]
+    assert all(end <= start for (_, end), (start, _) in pairwise(times))
+    assert [times[0][0], times[2][0]] == pytest.approx([0.5, 6], abs=0.1)
+    assert times[1][1] <= 4 and times[3][1] <= 8
+
+
+def test_cues_that_each_overlap_the_next_keep_their_starts():
+    result = dubbed(*[(2 * index, 2 * index + 4, f"Take {index} cups.") for index in range(4)])
+    assert not result.notes
+    assert [each.start for each in result.captions] == pytest.approx([0, 2, 4, 6], abs=0.12)
+
+
+def test_a_cue_of_no_length_is_spoken_whole():
+    result = dubbed((0, 1, "Ready?"), (1, 1, "Yes."), (1, 2.5, "Good."), (3, 3, "Find two cups."))
+    assert not result.notes
+    assert [each.text for each in result.captions] == ["Ready?", "Yes.", "Good.", "Find two cups."]
 
 
 def test_cues_that_have_no_time_are_named():
-    cues = [(1, 2, "One."), (1, 2, "Two."), (3, 4, "猫"), (11, 12, "Late.")]
+    cues = [(1, 2, "Two."), (3, 4, "猫"), (11, 12, "Late.")]
     result = dubbed(*cues, video=VIDEO)
     notes = " ".join(result.notes)
-    assert "the same time: cue 1" in notes
-    assert "can say: cue 3" in notes
-    assert "has ended: cue 4" in notes
+    assert "can say: cue 2" in notes
+    assert "has ended: cue 3" in notes
     assert result.spoken == "two."
     with pytest.raises(InputError, match="No cue of the script could be spoken"):
         dubbed(cues[-1], video=VIDEO)
@@ -126,18 +155,22 @@ def test_a_video_past_a_limit_is_refused(limit, value, message, monkeypatch, tmp
         SpeechRecipe(script=SCRIPT, video=tmp_path / "big.mp4")
 
 
-def write_video(path, codec, tag=None):
-    """One second of pictures, with no sound."""
-    with av.open(path, "w") as container:
-        stream = container.add_stream(codec, 10, {"x265-params": "log-level=none"})
-        stream.width = stream.height = 64
-        if tag:
-            stream.codec_context.codec_tag = tag
-        for level in range(10):
-            frame = av.VideoFrame.from_ndarray(np.full((64, 64, 3), 20 * level, np.uint8))
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode(None))
-    return path
+def test_a_video_with_chapters_and_subtitles_is_dubbed_from_its_automatic_captions(tmp_path):
+    source = write_video(tmp_path / "tour.mkv", subtitles("subrip"), chapters_and_tags())
+    result = dubbed(
+        (0, 1.99, " \nopen<00:00:00.500><c> the</c><00:00:01.000><c> gate</c>"),
+        (1.99, 2, "open the gate\n "),
+        (2, 3.99, "open the gate\nsee<00:00:02.500><c> the</c><00:00:03.000><c> pond</c>"),
+        (3.99, 4, "see the pond\n "),
+        video=source,
+    )
+    assert (result.spoken, result.notes) == ("open the gate.\nsee the pond.", [])
+    with pytest.raises(InputError, match=r"Use \.mkv\."):
+        pipelines.save(result, tmp_path / "dubbed.mp4")
+    (path,) = pipelines.save(result, tmp_path)
+    with av.open(path) as container:
+        assert (len(container.chapters()), len(container.streams.subtitles)) == (2, 1)
+    assert pipelines.open_recipe(path, video=source, device="cpu") == result.recipe
 
 
 @pytest.mark.parametrize(
@@ -145,7 +178,11 @@ def write_video(path, codec, tag=None):
     [("phone.mov", "libx265", "hvc1", ".mp4"), ("browser.webm", "libvpx", None, ".webm")],
 )
 def test_other_codecs_are_copied_into_a_file_that_plays_them(name, codec, tag, suffix, tmp_path):
-    source = write_video(tmp_path / name, codec, tag)
+    def set_tag(container):
+        if tag:
+            container.streams.video[0].codec_context.codec_tag = tag
+
+    source = write_video(tmp_path / name, set_tag, codec=codec)
     result = dubbed((0, 1, "Yes."), video=source, original_volume=0.5)
     assert result.notes == ["The video has no sound of its own to keep."]
     (path,) = pipelines.save(result, tmp_path)
@@ -157,7 +194,7 @@ def test_other_codecs_are_copied_into_a_file_that_plays_them(name, codec, tag, s
 
 def test_a_picture_whose_order_is_unknown_is_refused(tmp_path):
     with pytest.raises(InputError, match="an AVI with B-frames"):
-        SpeechRecipe(script=SCRIPT, video=write_video(tmp_path / "old.avi", "libx264"))
+        SpeechRecipe(script=SCRIPT, video=write_video(tmp_path / "old.avi"))
 
 
 def test_version_1_opens_whole():
