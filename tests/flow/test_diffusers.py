@@ -251,6 +251,7 @@ def test_a_stochastic_scheduler_draws_from_the_seed(pipeline_folder, tmp_path):
         ("flux1", {"precision": "int8"}, "cannot run in int8"),
         ("flux1", {"precision": "int4"}, "cannot run in int4"),
         ("flux1", {"width": 10}, "width must be from 4 to 2048 in steps of 4"),
+        ("kontext", {"image": [PHOTO, PHOTO]}, "kontext takes one input image, not 2"),
         ("klein-distilled", {"cfg": 0}, "klein-distilled takes no cfg"),
         ("sana", {"teacache": 0.1}, "sana takes no teacache"),
     ],
