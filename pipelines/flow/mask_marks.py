@@ -29,11 +29,13 @@ NEARLY_ALL = 0.9
 MOST = 0.6
 MIN_BACKGROUND = 0.05
 
+READ_AS_PAINT = "is read as paint on a clear layer, so its clear part is kept"
+READ_AS_HOLE = "is read as having an erased hole, so its clear part is repainted"
 ADVICE = "Give a mask that is white where to repaint, and black elsewhere."
 
 
 def find_marks(mask: Decoded, picture: Picture | PictureFile | None) -> Picture:
-    """Return the part that a mask marks, with a remark if its shape alone had to decide."""
+    """Return the part that a mask marks, with a remark if the other part may have been meant."""
     if mask.image.has_transparency_data:
         layer = mask.image.convert("RGBA")
         least_alpha, most_alpha = _range(layer.getchannel("A"))
@@ -87,7 +89,7 @@ def _marks_of_a_layer(layer: Image.Image, picture: Picture | PictureFile | None)
             "The mask is coloured all round a clear part, and is no copy of the image, so either "
             f"part could be the one to repaint. {ADVICE}"
         )
-    return Picture(paint)
+    return Picture(paint, (READ_AS_PAINT,) if _share_of_area(paint) >= MOST else ())
 
 
 def _choose_by_shape(paint: Image.Image, hole: Image.Image) -> Picture:
@@ -96,9 +98,9 @@ def _choose_by_shape(paint: Image.Image, hole: Image.Image) -> Picture:
     if 1 - NEARLY_ALL < share < NEARLY_ALL:
         share = (share + _share_of_area(paint)) / 2
     if share >= MOST:
-        return Picture(hole, ("is read as having an erased hole, so its clear part is repainted",))
+        return Picture(hole, (READ_AS_HOLE,))
     if share <= 1 - MOST:
-        return Picture(paint, ("is read as paint on a clear layer, so its clear part is kept",))
+        return Picture(paint, (READ_AS_PAINT,))
     raise InputError(
         "The mask is about half clear, and its other half is not white, so either half could be "
         f"the one to repaint. {ADVICE}"

@@ -195,9 +195,11 @@ def test_an_ambiguous_mask_is_refused(mask, message):
         read(mask)
 
 
-def test_a_note_says_when_only_the_shape_decided():
+def test_a_note_says_which_part_was_taken_where_either_could_be_meant():
     recipe = FlowRecipe(**EDIT, image=FOX, mask=FORMS["clear-in-black.png"]).changed(steps=1)
     assert any("its clear part is repainted" in note for note in run(dict(recipe)).notes)
+    mostly_paint = run(EDIT, image=FOX, mask=boxed("RGBA", "blue", CLEAR))
+    assert any("its clear part is kept" in note for note in mostly_paint.notes)
 
 
 def test_an_upload_is_read_beside_its_image(tmp_path):
