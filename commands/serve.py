@@ -39,7 +39,7 @@ def serve(
             envvar="TRIPTYCH_MAX_SECONDS",
             metavar="N",
             help="Refuse or stop a request that takes longer. 0 is no limit.  "
-            f"[default: {PUBLIC_MAX_SECONDS} on a public server, else 0]",
+            f"[default: {PUBLIC_MAX_SECONDS} on a public server or through a proxy, else 0]",
         ),
     ] = None,
     title: Title = "",
@@ -61,12 +61,12 @@ def serve(
         demo=read_demo(title, tabs, examples, names),
     )
     _use_own_cache_folder()
-    _let_idle_threads_sleep()
     with ExitStack() as stack:
         engine = stack.enter_context(serving_engine(ray, workers))
         # After the engine has started, since Ray sets a handler of its own.
         with exiting_on_signal(clean_up=stack.close):
-            from components.server.launch import close_tunnels, launch  # Gradio takes seconds
+            from components.gradio_internals import close_tunnels  # Gradio takes seconds
+            from components.server.launch import launch
 
             stack.callback(close_tunnels)
             launch(settings, engine)
@@ -94,15 +94,6 @@ def _add_to_catalog(sources: list[str]) -> list[str]:
     if sources and not names:
         return [entry.name for entry in registry.models() if entry.built_in]
     return names
-
-
-def _let_idle_threads_sleep() -> None:
-    """Stop torch's threads from spinning between operations. Call it before torch is imported.
-
-    A server shares its cores with its own web threads, and often with the browser. If one of
-    those holds a core, spinning threads make a small model's run many times slower.
-    """
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def _use_own_cache_folder() -> None:

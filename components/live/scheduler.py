@@ -1,9 +1,7 @@
 """All work on the models, from the page and from the API. Visitors take turns."""
 
 import contextvars
-import html
 import itertools
-import math
 import sys
 import threading
 import time
@@ -14,6 +12,8 @@ from typing import Any
 
 import gradio as gr
 
+from components.live.gpu_errors import as_triptych_error
+from components.live.limits import NO_LIMITS, Limits
 from components.live.visitors import HOST, Visitor, group_by, interleave
 from pipelines import GenerationError, TriptychError
 from pipelines.core.errors import wrap_unexpected_errors
@@ -54,8 +54,10 @@ class Job:
     work: Callable[[], Steps]
     priority: Priority
     on_error: Callable[[str], None]  # takes a message for the visitor
-    on_change: Callable[[], None] = lambda: None  # it has moved up the queue, or ended
+    on_change: Callable[[], None] = lambda: None  # its wait has changed, or it has ended
     visitor: Visitor = HOST
+    limits: Limits = NO_LIMITS  # those of the request that made it
+    is_waiting_for_gpu: bool = False  # it has its turn here, and ZeroGPU has a queue of its own
     cancelled: bool = False
     finished: bool = False
     steps: Steps | None = None  # of its work, once that has started
@@ -85,25 +87,15 @@ class Scheduler:
     It then starts again from the beginning, so it must be cheap or keep what it has made.
     """
 
-    def __init__(
-        self,
-        workers: int,
-        max_waiting: int,
-        places_per_visitor: float = math.inf,
-        max_seconds: float = math.inf,
-    ) -> None:
+    def __init__(self, workers: int, max_waiting: int) -> None:
         """Start the worker threads.
 
         Args:
             workers: How many jobs run at once.
             max_waiting: How many of the jobs that were asked for may wait.
-            places_per_visitor: How many of those one visitor may have, waiting or running.
-            max_seconds: A job is stopped once its turns add up to more.
         """
         self.workers = workers
         self.max_waiting = max_waiting
-        self.places_per_visitor = places_per_visitor
-        self.max_seconds = max_seconds
         self._waiting: list[Job] = []  # the oldest first
         self._running: list[Job] = []
         # The place in line of each address and each visitor that has a job. Lower goes first.
@@ -120,7 +112,6 @@ class Scheduler:
         """
         with self._changed:
             self._drop_cancelled()
-            self._require_own_place(job)
             displaced = self._find_job_to_displace(job)
             if displaced:
                 self._waiting.remove(displaced)
@@ -143,18 +134,6 @@ class Scheduler:
                 other for other in self._running if other.is_active and not _gives_way(other, job)
             ]
             return max(0, len(running) + in_order.index(job) - self.workers + 1)
-
-    def _require_own_place(self, job: Job) -> None:
-        own = [
-            other
-            for other in (*self._running, *self._waiting)
-            if other.visitor == job.visitor and other.is_asked and other.is_active
-        ]
-        if job.is_asked and len(own) >= self.places_per_visitor:
-            raise QueueFullError(
-                f"You have {len(own)} requests in the queue, which is the most for one visitor. "
-                "Try again when one has ended."
-            )
 
     def _find_job_to_displace(self, job: Job) -> Job | None:
         """Return None if there is room, and else the newest unstarted job of whoever has most."""
@@ -245,7 +224,7 @@ class Scheduler:
             job.on_error(error.visitor_message)
             return _Turn.ENDED
         except gr.Error as error:  # ZeroGPU's, such as for a quota that is used up
-            job.on_error(html.unescape(error.message))
+            job.on_error(as_triptych_error(error).visitor_message)
             return _Turn.ENDED
         return turn
 
@@ -259,10 +238,10 @@ class Scheduler:
                 break
             if is_end_of_turn:
                 return _Turn.PAUSED
-            if job.seconds_used > self.max_seconds and job.priority != Priority.WARM_UP:
+            if job.seconds_used > job.limits.max_seconds and job.priority != Priority.WARM_UP:
                 raise GenerationError(
-                    f"Stopped at this server's limit of {self.max_seconds:g} s. Ask for less, "
-                    "or run Triptych on your own machine."
+                    f"Stopped at this server's limit of {job.limits.max_seconds:g} s. Ask for "
+                    "less, or run Triptych on your own machine."
                 )
             if self._must_give_way(job):
                 job.seconds_used = 0

@@ -10,12 +10,14 @@ import gradio as gr
 from cachetools import LRUCache
 
 import pipelines
+from components.gradio_internals import current_request
 from components.live.estimates import TimeEstimator, assumed_seconds, format_seconds
-from components.live.limits import NO_LIMITS, LimitedEngine, Limits, require_quota
+from components.live.limited_engine import LimitedEngine
+from components.live.limits import NO_LIMITS, Limits, require_quota
 from components.live.results import ResultCache, SavedRun, recipe_key
 from components.live.scheduler import END_OF_TURN, Job, Scheduler, Steps
 from components.live.session import Session
-from components.live.visitors import Visitor, is_anonymous
+from components.live.visitors import Visitor, is_anonymous, is_forwarded
 from pipelines.catalog import hub
 from pipelines.core.entry import ModelFile, format_bytes
 from pipelines.core.events import Event
@@ -34,13 +36,19 @@ SECONDS_BETWEEN_PROGRESS = 0.25
 class Services:
     """One server's shared state."""
 
-    def __init__(self, engine: Engine, max_waiting: int, limits: Limits = NO_LIMITS) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        max_waiting: int,
+        limits: Limits = NO_LIMITS,
+        forwarded_limits: Limits | None = None,
+    ) -> None:
+        """Take the server's limits, and any stricter ones for requests that a proxy forwards."""
         self.limits = limits
+        self.forwarded_limits = forwarded_limits or limits
         self.estimator = TimeEstimator()
         self.engine = LimitedEngine(engine, limits, self.estimator)
-        self.scheduler = Scheduler(
-            engine.concurrency, max_waiting, limits.places_per_visitor, limits.max_seconds
-        )
+        self.scheduler = Scheduler(engine.concurrency, max_waiting)
         self.results = ResultCache()
         self._sessions: LRUCache[str, Session] = LRUCache(MAX_SESSIONS)
         self._sessions_lock = threading.Lock()
@@ -53,10 +61,16 @@ class Services:
                 self._sessions[name] = Session()
             return self._sessions[name]
 
+    def limits_for(self, request: gr.Request | None = None) -> Limits:
+        """Return the limits of a request, by default the one whose event is being handled."""
+        request = request or current_request()
+        return self.forwarded_limits if request and is_forwarded(request) else self.limits
+
     def start(self, session: Session, name: str, job: Job) -> None:
         """Queue a session's job, in place of its earlier job of the same name."""
         session.cancel_job(name)
         job.visitor = Visitor.of_page(session.new_secret)
+        job.limits = self.limits_for()
         self.scheduler.submit(job)
         session.keep_job(name, job)
 
@@ -117,19 +131,20 @@ class Services:
             share_computed: The share of those runs' steps that will not be skipped.
             request: The caller's, if this is not within one of Gradio's events.
         """
-        for recipe in {(each.model, each.precision): each for each in recipes}.values():
-            self.limits.require_on_disk(recipe.model_files(), recipe.model)
+        limits = self.limits_for(request)
+        for files, model in {tuple(each.model_files()): each.model for each in recipes}.items():
+            limits.require_on_disk(files, model)
         if not recipes:
             return
         advice = advice or max(recipes, key=lambda each: each.relative_cost()).time_advice()
         require_quota(self.engine.quota_needed(recipes), is_anonymous(request), advice)
-        if self.limits.max_seconds < math.inf:
+        if limits.max_seconds < math.inf:
             seconds = sum(self._expected_seconds(recipe) for recipe in recipes)
-            self.limits.require_time(share_computed * seconds, advice)
+            limits.require_time(share_computed * seconds, advice)
 
     def require_on_disk(self, files: Iterable[ModelFile], name: str) -> None:
         """Refuse a request whose auxiliary network a visitor would have to download."""
-        self.limits.require_on_disk(files, name)
+        self.limits_for().require_on_disk(files, name)
 
     def _expected_seconds(self, recipe: Recipe) -> float:
         """Return a run's usual time, else an assumed one, else 0."""
@@ -152,7 +167,9 @@ class Services:
             parts = ["not yet timed"]
 
         download_bytes = sum(file.size for file in hub.missing_files(first.model_files()))
-        if download_bytes:
+        if download_bytes and not self.limits_for().allows_downloads:
+            parts.append("not on this server")
+        elif download_bytes:
             parts.append(f"downloads {format_bytes(download_bytes)} first")
         if self.engine.spends_quota(first.entry):
             parts.append(self.engine.describe_quota(recipes).removesuffix("."))

@@ -6,10 +6,10 @@ from contextlib import closing
 from typing import Any
 
 import gradio as gr
-from gradio.context import LocalContext
 
 import pipelines
 from components import files
+from components.gradio_internals import current_request, set_validator
 from components.live.services import Services
 from components.server.arguments import ALIASES, Endpoint, key_named_in
 from components.server.calls import describe_result, run_in_turn
@@ -53,7 +53,7 @@ def add_endpoint(blocks: gr.Blocks, endpoint: Endpoint, services: Services) -> N
         return list(verdicts.values())
 
     def answer(*values: Any) -> Iterator[Answer]:
-        request = LocalContext.request.get()
+        request = current_request()
         assert request is not None  # Gradio sets it for every call
         with errors_as_toasts():
             yield from _answers(to_recipe(values), services, request)
@@ -67,7 +67,7 @@ def add_endpoint(blocks: gr.Blocks, endpoint: Endpoint, services: Services) -> N
     answer.__doc__ = _describe(endpoint.kind, arguments)
     # Gradio's queue is first come, first served. So a call passes it at once, and waits in ours.
     added = gr.api(answer, api_name=endpoint.kind, concurrency_limit=None)
-    blocks.fns[added["id"]].validator = validate  # which gr.api does not take
+    set_validator(blocks, added, validate)
 
 
 def list_arguments(endpoint: Endpoint) -> dict[str, Knob]:

@@ -34,8 +34,11 @@ class Endpoint:
         knobs.sort(key=lambda knob: not knob.positional)
         self.knobs = {knob.key: knob for knob in knobs}
 
-    def to_recipe(self, arguments: Mapping[str, Any]) -> Recipe:
-        """Check a call's arguments, and return their recipe. None stands for a default."""
+    def to_recipe(self, arguments: Mapping[str, Any], **opened: object) -> Recipe:
+        """Check a call's arguments, and return their recipe. None stands for a default.
+
+        `opened` has input files that the server has opened itself, in place of those arguments.
+        """
         given = {key: value for key, value in arguments.items() if value is not None}
         for alias, key in ALIASES.items():
             if alias in given and key in self.knobs:
@@ -47,9 +50,9 @@ class Endpoint:
         model = given.get("model", self.default_entry.name)
         given["model"] = find_offered(self.entries, model).name
         for key, input_file in self.recipe_class.input_files.items():
-            if key in given:
+            if key in given and key not in opened:
                 given[key] = _find_uploads(key, given[key], input_file)
-        return self.recipe_class(**self.recipe_class.parse_inline_files(given))
+        return self.recipe_class(**self.recipe_class.parse_inline_files(given) | opened)
 
 
 def refuse_unknown_keys(given: Collection[str], known: Collection[str]) -> None:
@@ -70,11 +73,12 @@ def _find_uploads(key: str, given: Any, input_file: InputFile) -> object:
     listed = given if input_file.takes_several and isinstance(given, list) else [given]
     if len(listed) > MAX_FILES:
         raise InputError(f"{key} has {len(listed):,} files, which is more than any run takes.")
-    uploads = [input_file.open_upload(_find_upload(key, file)) for file in listed]
+    uploads = [input_file.open_upload(find_upload(key, file)) for file in listed]
     return uploads if input_file.takes_several else uploads[0]
 
 
-def _find_upload(key: str, file: Any) -> Path:
+def find_upload(key: str, file: Any) -> Path:
+    """Return the path of an upload, of a result on this server, or of a data: URL's content."""
     if isinstance(file, str) and file.startswith("data:"):
         with suppress(ValueError):  # it is no base64, and is refused below
             content = b64decode(file.partition(",")[2])

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import anyio
 import gradio as gr
-from gradio.route_utils import get_root_url
 from starlette.requests import Request
 
 Item = TypeVar("Item")
@@ -28,10 +27,3 @@ async def iterate_in_threads(items: Generator[Item, None, None]) -> AsyncGenerat
 def as_gradio_request(request: Request) -> gr.Request:
     """Return a request in the form in which the queue and ZeroGPU expect to know a caller."""
     return gr.Request(request, username=request.scope.get("user"))
-
-
-def page_address(request: Request, route: str) -> str:
-    """Return the page's address as this route's caller sees it, through any proxy."""
-    # Inside a mounted app, such as MCP's, `root_path` has the mount's own path too.
-    root_path = request.scope.get("app_root_path", request.scope.get("root_path"))
-    return get_root_url(request, route, root_path)

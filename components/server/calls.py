@@ -6,9 +6,10 @@ from contextlib import closing
 from typing import Any
 
 import gradio as gr
-from gradio.context import LocalContext
 
 import pipelines
+from components.gradio_internals import set_current_request
+from components.live.gpu_errors import as_triptych_error
 from components.live.scheduler import QUEUE_IS_FULL, Job, Priority, QueueFullError, Steps
 from components.live.services import ProgressThrottle, Services
 from components.live.visitors import Visitor
@@ -27,14 +28,16 @@ def run_in_turn(
     `request` is the caller's own, and tells one caller from another. `with_sound` asks for the
     pieces of the speech as they are made.
     """
-    events: queue.SimpleQueue[CallEvent | pipelines.InputError | str] = queue.SimpleQueue()
+    events: queue.SimpleQueue[CallEvent | pipelines.TriptychError | str] = queue.SimpleQueue()
 
     def work() -> Steps:
-        LocalContext.request.set(request)  # where ZeroGPU looks for whose quota to use
+        set_current_request(request)
         try:
             yield from pass_on_events()
         except pipelines.InputError as error:  # the caller's fault, which a message would not tell
             events.put(error)
+        except gr.Error as error:
+            events.put(as_triptych_error(error))
 
     def pass_on_events() -> Steps:
         throttle = ProgressThrottle()
@@ -55,6 +58,7 @@ def run_in_turn(
 
     services.require_allowed([recipe], request=request)
     job = Job(work, Priority.ASKED, on_error=events.put, visitor=Visitor.of_program(request))
+    job.limits = services.limits_for(request)
     services.scheduler.submit(job)
     try:
         while True:
@@ -63,12 +67,14 @@ def run_in_turn(
             except queue.Empty:
                 if services.scheduler.jobs_ahead(job):  # so that a caller who waits can leave
                     yield pipelines.Progress(0, 1, "run")
+                elif job.is_waiting_for_gpu:
+                    yield pipelines.Progress(0, 1, "gpu")
                 continue
             if event is QUEUE_IS_FULL:  # it has lost its place to someone who had fewer
                 raise QueueFullError(QUEUE_IS_FULL)
             if isinstance(event, str):
                 raise pipelines.GenerationError(event)
-            if isinstance(event, pipelines.InputError):
+            if isinstance(event, pipelines.TriptychError):
                 raise event
             yield event
             if isinstance(event, pipelines.Result):

@@ -4,11 +4,12 @@ import json
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
-from starlette._utils import get_route_path
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from components.gradio_internals import route_path
 from components.server.refusals import refusal
 from pipelines.core.sizes import has_too_many_values
 
@@ -32,7 +33,8 @@ class Guard:
         if scope.get("method") != "POST":
             await self.app(scope, receive, send)
             return
-        if get_route_path(scope) == "/gradio_api/upload":
+        path = route_path(scope)
+        if path == "/gradio_api/upload" or (path == "/v1/images/edits" and is_multipart(scope)):
             await self.app(scope, _limit_upload(receive), send)
             return
 
@@ -42,6 +44,12 @@ class Guard:
             await refused(scope, receive, send)
             return
         await self.app(scope, receive_again(body, receive), send)
+
+
+def is_multipart(scope: Scope) -> bool:
+    """Whether a request's body is a form that may have files."""
+    content_type = Headers(scope=scope).get("content-type", "")
+    return content_type.lower().startswith("multipart/form-data")
 
 
 def receive_again(body: bytes, receive: Receive) -> Receive:

@@ -6,18 +6,19 @@ from functools import partial
 
 import gradio as gr
 import huggingface_hub.constants
-from gradio.state_holder import SessionState
-from gradio.tunneling import CURRENT_TUNNELS
 
 import pipelines
 from components import files
-from components.live.limits import Limits, download_for_host
+from components.gradio_internals import as_auth, keep_no_inputs
+from components.live.limited_engine import download_for_host
+from components.live.limits import Limits
 from components.live.scheduler import Job, Priority
 from components.live.services import Services
 from components.page import Page, build_page, offer
 from components.server.api import add_endpoint
 from components.server.arguments import Endpoint
 from components.server.guard import MAX_UPLOAD_BYTES
+from components.server.login import Password
 from components.server.settings import ServerSettings
 from components.server.web_app import web_app_options
 from components.views.rendering import head_tags, style_sheets
@@ -56,13 +57,12 @@ def build(settings: ServerSettings, services: Services) -> Page:
 
 def launch(settings: ServerSettings, engine: Engine) -> None:
     """Serve until the process ends."""
-    limits = Limits(
-        places_per_visitor=settings.places_per_visitor,
-        max_seconds=settings.time_limit,
-        allows_downloads=not settings.is_public,
-    )
-    services = Services(engine, settings.queue_size, limits)
-    _keep_no_inputs()
+    public = Limits(max_seconds=settings.time_limit(is_public=True), allows_downloads=False)
+    private = Limits(max_seconds=settings.time_limit(is_public=False))
+    limits = public if settings.is_public else private
+    services = Services(engine, settings.queue_size, limits, forwarded_limits=public)
+    password = Password(*settings.login) if settings.login else None
+    keep_no_inputs()
     page = build(settings, services)
     if not limits.allows_downloads:
         _finish_downloading()
@@ -72,7 +72,7 @@ def launch(settings: ServerSettings, engine: Engine) -> None:
             server_name=settings.host,
             server_port=settings.port,
             share=settings.share,
-            auth=settings.login,
+            auth=as_auth(password.check_form) if password else None,
             inbrowser=settings.open_browser,
             theme=THEME,
             css_paths=list(style_sheets()),
@@ -80,7 +80,7 @@ def launch(settings: ServerSettings, engine: Engine) -> None:
             allowed_paths=[str(path) for path in (ASSETS / "examples", *settings.demo.input_paths)],
             footer_links=["api", "settings"],
             max_file_size=MAX_UPLOAD_BYTES,
-            app_kwargs=web_app_options(_endpoints_of(page), services, settings.login),
+            app_kwargs=web_app_options(_endpoints_of(page), services, password),
             state_session_capacity=GRADIO_SESSIONS,
             ssr_mode=False,
             # Each API call holds one of these while it waits in our queue.
@@ -99,19 +99,8 @@ def launch(settings: ServerSettings, engine: Engine) -> None:
     page.blocks.block_thread()
 
 
-def close_tunnels() -> None:
-    """End the process that `--share` started, if there is one."""
-    for tunnel in CURRENT_TUNNELS:
-        tunnel.kill()
-
-
 def _endpoints_of(page: Page) -> list[Endpoint]:
     return [Endpoint(tab.recipe_class, tab.controls.entries) for tab in page.tabs]
-
-
-def _keep_no_inputs() -> None:
-    """Stop Gradio from keeping all that each session last sent, for links that we do not use."""
-    SessionState._update_value_in_config = lambda *_: None  # type: ignore[method-assign]
 
 
 def _finish_downloading() -> None:

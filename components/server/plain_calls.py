@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from starlette._utils import get_route_path
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from components.gradio_internals import route_path
 from components.server.api import list_arguments
 from components.server.arguments import Endpoint, refuse_unknown_keys
 from components.server.guard import receive_again
@@ -30,7 +30,7 @@ class PlainCalls:
         self.arguments = {endpoint.kind: list(list_arguments(endpoint)) for endpoint in endpoints}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        call = CALL_PATH.fullmatch(get_route_path(scope)) if scope.get("method") == "POST" else None
+        call = CALL_PATH.fullmatch(route_path(scope)) if scope.get("method") == "POST" else None
         if not call:
             await self.app(scope, receive, send)
             return

@@ -1,15 +1,16 @@
 """Error responses, in the shape that each route's clients read: OpenAI's, or else FastAPI's."""
 
-from starlette._utils import get_route_path
 from starlette.responses import JSONResponse
 from starlette.types import Scope
+
+from components.gradio_internals import route_path
 
 OPENAI_PREFIX = "/v1/"
 
 
 def refusal(scope: Scope, status: int, message: str, code: str | None = None) -> JSONResponse:
     """Return the response that refuses this request. Only OpenAI's shape has a `code`."""
-    if get_route_path(scope).startswith(OPENAI_PREFIX):
+    if route_path(scope).startswith(OPENAI_PREFIX):
         return openai_error(status, message, code=code)
     return JSONResponse({"detail": message}, status)
 

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import gradio as gr
 import httpx
@@ -118,3 +119,38 @@ def test_mcp_logs_in_with_a_header(locked):
     headers = {"Authorization": f"Bearer {USER}:{PASSWORD}"}
     answer = ask(locked, "call_tool", "tokens", {"class": "owl"}, headers=headers)
     assert answer.content[-1].type == "image"
+
+
+def log_in(locked, password=PASSWORD, **headers):
+    browser = httpx.Client(base_url=locked, headers=headers, timeout=60)
+    return browser, browser.post("/login", data={"username": USER, "password": password})
+
+
+@pytest.mark.parametrize("query", ["", "?all_session=true"])
+def test_logging_out_ends_that_browsers_login_and_no_other(locked, query):
+    (leaving, _), (staying, _) = log_in(locked), log_in(locked)
+    old_cookies = dict(leaving.cookies)
+    assert httpx.get(f"{locked}/config", cookies=old_cookies).status_code == 200
+    leaving.get(f"/logout{query}")
+    httpx.get(f"{locked}/logout{query}", auth=(USER, PASSWORD))
+    assert httpx.get(f"{locked}/config", cookies=old_cookies).status_code == 401
+    assert staying.get("/config").status_code == 200
+
+
+@pytest.mark.parametrize(("by_form", "address"), [(True, "8.8.4.4"), (False, "8.8.8.8")])
+def test_a_flood_of_wrong_passwords_is_cut_off_and_others_get_in(locked, by_form, address):
+    def status_of(password, address):
+        headers = {"x-forwarded-for": address}
+        if by_form:
+            form = {"username": USER, "password": password}
+            return http.post("/login", data=form, headers=headers).status_code
+        return http.get("/v1/models", auth=(USER, password), headers=headers).status_code
+
+    logged_in, _ = log_in(locked, **{"x-forwarded-for": address})
+    with httpx.Client(base_url=locked, timeout=60) as http, ThreadPoolExecutor(60) as pool:
+        guesses = [pool.submit(status_of, f"guess {number}", address) for number in range(60)]
+        assert any(guess.result() == 429 for guess in as_completed(guesses))
+        assert status_of(PASSWORD, "1.1.1.1") == 200
+        assert logged_in.get("/config").status_code == 200
+        assert {guess.result() for guess in guesses} == {400 if by_form else 401, 429}
+        assert status_of(PASSWORD, address) == 200

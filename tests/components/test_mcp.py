@@ -2,14 +2,18 @@
 
 import json
 from base64 import b64decode, b64encode
+from dataclasses import replace
 from io import BytesIO
 
 import httpx
+import numpy as np
 import pytest
 import soundfile
+from mcp import types
 from PIL import Image
 
 import pipelines
+from components.server.mcp_content import to_content
 from tests.mcp_client import ask
 from tests.support import ROOT, assert_close, run
 
@@ -79,3 +83,32 @@ def test_progress_is_reported(server):
 def test_a_refusal_says_why(server, tool, arguments, message):
     answer = ask(server, "call_tool", tool, arguments)
     assert answer.isError and message in answer.content[0].text
+
+
+def answer_to(result, facts=()):
+    content = to_content(result, {"notes": [], **dict(facts)}, "http://127.0.0.1")
+    assert len(types.CallToolResult(content=content).model_dump_json()) < 2**20
+    urls, facts, *media = content
+    return urls.text.split(), " ".join(json.loads(facts.text)["notes"]), media
+
+
+@pytest.mark.parametrize("count", [1, 16])
+def test_large_pictures_are_reduced_to_fit_in_a_megabyte(count, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (640, 640, 4), np.uint8))
+    result = run(dict(kind="flow", prompt="a cat", steps=1, count=count))
+    urls, notes, media = answer_to(replace(result, images=[noise] * count))
+    assert len(urls) == count and "compressed" in notes
+    assert [Image.open(BytesIO(b64decode(each.data))).format for each in media] == ["JPEG"] * count
+
+
+@pytest.mark.parametrize(
+    ("seconds", "media_types", "note"), [(40, ["audio/mpeg"], "compressed"), (200, [], "its URL")]
+)
+def test_long_speech_keeps_its_url(seconds, media_types, note, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
+    result = run(dict(kind="speech", text="Hi", seed=1))
+    long = replace(result, samples=np.resize(result.samples, seconds * result.sample_rate))
+    urls, notes, media = answer_to(long, {"tokens": [1234] * 300_000})
+    assert len(urls) == 1 and [each.mimeType for each in media] == media_types
+    assert note in notes and "include: tokens" in notes

@@ -2,8 +2,10 @@
 
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 
+import gradio as gr
 import httpx
 import numpy as np
 import openai
@@ -50,8 +52,8 @@ def engine():
 
 
 @contextmanager
-def connected(engine, prepare=lambda services: None, **limits):
-    services = Services(engine, 4, Limits(**limits))
+def connected(engine, prepare=lambda services: None, queue_size=4, **limits):
+    services = Services(engine, queue_size, Limits(**limits))
     prepare(services)
     endpoint = Endpoint(pipelines.SpeechRecipe, [pipelines.SpeechRecipe.find_model()])
     app = Starlette(routes=openai_routes([endpoint], services))
@@ -73,11 +75,50 @@ def stream(client, **fields):
     )
 
 
-def test_a_caller_with_no_place_left_gets_429(engine):
-    with connected(engine, places_per_visitor=1) as client, stream(client):
-        with pytest.raises(openai.RateLimitError) as raised:
-            client.audio.speech.create(**HELLO)
-        assert raised.value.code == "rate_limit_exceeded"
+def test_thirty_calls_with_one_key_wait_their_turn_and_one_too_many_gets_429(engine):
+    with (
+        ThreadPoolExecutor(31) as pool,
+        connected(engine, queue_size=30, max_seconds=120) as client,
+        stream(client),
+    ):
+        calls = [pool.submit(client.audio.speech.create, **HELLO) for _ in range(31)]
+        refused = next(as_completed(calls, PATIENCE)).exception()
+        assert isinstance(refused, openai.RateLimitError) and refused.code == "rate_limit_exceeded"
+        engine.fails.set()  # which each run says, once it has had its turn
+        assert sum("gave NaN" in str(call.exception(PATIENCE)) for call in calls) == 30
+
+
+class Markup(str):
+    """As `spaces` makes a message: HTML, whose `str()` is Markdown."""
+
+    def __str__(self):
+        return "[Create a free account](https://huggingface.co/join)"
+
+
+@pytest.mark.parametrize(
+    ("title", "message", "status", "text"),
+    [
+        ("ZeroGPU quota exceeded", "You have exceeded your quota.", 429, None),
+        ("ZeroGPU client error", "No GPU was available", 429, None),
+        ("ZeroGPU illegal duration", "The requested GPU duration is larger", 400, None),
+        ("ZeroGPU worker error", "GPU task aborted", 500, None),
+        (
+            "ZeroGPU queue timeout",
+            Markup('No GPU. <a style="a: b" href="https://huggingface.co/join">Sign up</a> now.'),
+            429,
+            "No GPU. Sign up (https://huggingface.co/join) now.",
+        ),
+    ],
+)
+def test_zero_gpus_refusals_have_their_status_and_plain_text(title, message, status, text):
+    class RefusingEngine(Engine):
+        def run(self, job, recipe, previews):
+            raise gr.Error(message, title=title)
+
+    with connected(RefusingEngine()) as client, pytest.raises(openai.APIStatusError) as raised:
+        client.with_options(max_retries=2).audio.speech.create(**HELLO)
+    assert (raised.value.status_code, raised.value.body["message"]) == (status, text or message)
+    assert raised.value.request.headers["x-stainless-retry-count"] == "0"
 
 
 def test_a_run_that_would_take_too_long_is_refused_beforehand(engine):

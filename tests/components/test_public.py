@@ -20,7 +20,7 @@ from components.live.limits import Limits
 from components.live.services import Services
 from components.page import offer
 from components.server.guard import MAX_UPLOAD_REQUEST_BYTES
-from components.server.settings import PLACES_PER_VISITOR, PUBLIC_MAX_SECONDS, ServerSettings
+from components.server.settings import PUBLIC_MAX_SECONDS, ServerSettings
 from pipelines import FlowRecipe, InputError, SpeechRecipe, TokensRecipe
 from pipelines.catalog import hub as downloads
 from pipelines.catalog import registry
@@ -52,10 +52,9 @@ def test_the_limits_are_on_where_others_can_reach_it(settings, variables, is_pub
     monkeypatch.setattr(os, "environ", variables)
     server = ServerSettings(**settings)
     assert server.is_public == is_public
-    assert server.time_limit == (PUBLIC_MAX_SECONDS if is_public else math.inf)
-    assert server.places_per_visitor == (PLACES_PER_VISITOR if is_public else math.inf)
-    assert replace(server, max_seconds=7).time_limit == 7
-    assert replace(server, max_seconds=0).time_limit == math.inf
+    assert server.time_limit(is_public) == (PUBLIC_MAX_SECONDS if is_public else math.inf)
+    assert replace(server, max_seconds=7).time_limit(is_public) == 7
+    assert replace(server, max_seconds=0).time_limit(is_public) == math.inf
 
 
 def test_a_request_is_judged_by_the_runs_that_were_timed_and_told_what_to_lower():
@@ -176,11 +175,10 @@ def test_one_visitor_cannot_hog_it_and_ctrl_c_ends_it_quietly(tmp_path):
             reply = httpx.post(f"{url}/v1/audio/speech", json=body, trust_env=False)
             assert reply.status_code == 400 and advice in reply.text
 
-            for _ in range(PLACES_PER_VISITOR + 1):
+            for _ in range(4):
                 hog.ask(hog.by_api(**untimed)).raise_for_status()
             with hog.http.stream("GET", "/queue/data", params={"session_hash": hog.session}) as sse:
                 endings = (line for line in sse.iter_lines() if "process_completed" in line)
-                assert "You have 4 requests in the queue" in next(endings)
                 other.finish(other.by_api(**mixed(1)))
                 assert "Stopped at this server's limit of 5 s" in next(endings)
                 other.ask(other.by_page(**mixed(0)))  # the hog's jobs are still going

@@ -6,6 +6,7 @@ import threading
 import gradio as gr
 import pytest
 
+from components.live.limits import Limits
 from components.live.scheduler import END_OF_TURN, Job, Priority, QueueFullError, Scheduler
 from components.live.visitors import HOST, Visitor, find_address
 from pipelines import DownloadError, GenerationError
@@ -20,7 +21,8 @@ class Bench:
     """Jobs that tell when they start, and take a step each time that `step` is called."""
 
     def __init__(self, workers=1, max_waiting=8, **limits):
-        self.scheduler = Scheduler(workers, max_waiting, **limits)
+        self.scheduler = Scheduler(workers, max_waiting)
+        self.limits = Limits(**limits)
         self.log = queue.SimpleQueue()
         self.permits = {}
 
@@ -38,7 +40,7 @@ class Bench:
                 self.log.put(f"{name} is closed")
                 raise
 
-        job = Job(work, priority, self.log.put, visitor=visitor)
+        job = Job(work, priority, self.log.put, visitor=visitor, limits=self.limits)
         self.scheduler.submit(job)
         return job
 
@@ -166,16 +168,16 @@ def test_a_job_of_many_runs_lets_others_in_between_them():
     bench.expect("sweep ends")
 
 
-def test_a_visitor_has_only_a_few_places_and_gets_one_back_by_cancelling():
-    bench = Bench(places_per_visitor=2)
+def test_one_visitor_may_fill_the_queue_and_another_still_gets_the_next_turn():
+    bench = Bench(max_waiting=30)
     bench.hold(ANN)
-    second = bench.submit("second", visitor=ANN)
-    with pytest.raises(QueueFullError, match="You have 2 requests"):
-        bench.submit("third", visitor=ANN)
+    for number in range(30):
+        bench.submit(number, steps=0, visitor=ANN)
+    with pytest.raises(QueueFullError, match="queue is full"):
+        bench.submit("one too many", visitor=ANN)
     bench.submit("ben", steps=0, visitor=BEN)
-    second.cancelled = True
-    bench.submit("third", steps=0, visitor=ANN)
-    bench.expect_order("ben", "third")
+    bench.expect("The queue is full. Try again in a moment.")
+    bench.expect_order("ben", *range(29))
 
 
 def test_made_up_names_cannot_keep_another_address_out_of_a_full_queue():
@@ -218,12 +220,13 @@ def test_the_warm_up_ends_before_a_visitors_run_starts():
         (False, "192.168.0.7", "1.1.1.1", "192.168.0.7"),
         (False, "::ffff:8.8.4.4", "", "8.8.4.4"),
         (False, "2606:4700:1:2:3:4:5:6", "", "2606:4700:1:2::/64"),
+        (False, "::1", "1.1.1.1, 192.168.0.7", "192.168.0.7"),
         (True, "10.16.0.2", "8.8.4.4, 10.16.9.9", "8.8.4.4"),
         (True, "10.16.0.2", "1.1.1.1, 8.8.4.4", "8.8.4.4"),
         (True, "10.16.0.2", "nonsense", "10.16.0.2"),
     ],
 )
-def test_a_forwarded_address_is_believed_only_from_a_spaces_proxy(
+def test_a_forwarded_address_is_believed_only_from_a_spaces_proxy_or_this_machine(
     is_space, peer, forwarded_for, address, monkeypatch
 ):
     monkeypatch.setenv("SPACE_ID", "someone/triptych" if is_space else "")

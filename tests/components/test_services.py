@@ -1,6 +1,8 @@
 """The cache of results, the estimates, and what may run without being asked for."""
 
 import asyncio
+import queue
+import threading
 from dataclasses import replace
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from components.live import results
 from components.live.estimates import format_seconds
 from components.live.results import recipe_key
+from components.live.scheduler import Job, Priority
 from components.live.services import Services
 from components.live.session import Session
 from components.page import TAB_CLASSES
@@ -121,3 +124,23 @@ def test_a_session_gives_only_the_latest_state_and_the_quick_views_first():
         return {name: view.render() for name, view in changed.items()}
 
     assert [pull(), pull(), pull()] == [{"status": "step 99"}, {"inside": "slow"}, {}]
+
+
+def test_a_job_says_when_it_waits_for_a_gpu():
+    gpu_is_free, seen = threading.Event(), queue.SimpleQueue()
+
+    class BorrowingEngine(Engine):
+        def spends_quota(self, entry):
+            return True
+
+        def run(self, job, recipe, **options):
+            assert gpu_is_free.wait(60)
+            yield from job(recipe, **options)
+
+    services = Services(BorrowingEngine(), 1)
+    job = Job(lambda: services.run(CAT), Priority.ASKED, on_error=seen.put)
+    job.on_change = lambda: seen.put((job.is_waiting_for_gpu, job.finished))
+    services.scheduler.submit(job)
+    assert seen.get(timeout=60) == (True, False)
+    gpu_is_free.set()
+    assert [seen.get(timeout=60) for _ in "ab"] == [(False, False), (False, True)]

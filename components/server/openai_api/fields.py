@@ -29,6 +29,7 @@ class OpenAIFields(BaseModel):
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
     model: str = ""
+    user: Any = None  # it changes nothing here
 
     @classmethod
     def parse(cls, body: dict[str, Any]) -> Self:

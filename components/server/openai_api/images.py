@@ -1,10 +1,10 @@
-"""POST /v1/images/generations."""
+"""POST /v1/images/generations, and the fields and the reply that edits share with it."""
 
 import json
 import re
 import time
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from io import BytesIO
 from typing import Any, Literal
@@ -15,9 +15,10 @@ from starlette.requests import Request
 
 import pipelines
 from components import files
+from components.gradio_internals import page_address, route_path
 from components.live.services import Services
 from components.server.arguments import Endpoint
-from components.server.async_calls import as_gradio_request, page_address
+from components.server.async_calls import as_gradio_request
 from components.server.calls import describe_result, run_in_turn
 from components.server.login import sign
 from components.server.openai_api.fields import (
@@ -31,7 +32,8 @@ from components.server.openai_api.fields import (
 from pipelines.core.entry import ModelEntry
 from pipelines.core.events import Output
 from pipelines.core.knobs import Range
-from pipelines.core.recipe import MAX_COUNT
+from pipelines.core.recipe import MAX_COUNT, Recipe
+from pipelines.core.transparency import flatten
 from pipelines.files import writing
 from pipelines.sharing.recipe_files import encode_png
 
@@ -56,12 +58,12 @@ class ImageFields(OpenAIFields):
     # Clients send these, and they change nothing here.
     background: Any = None
     complexity: Any = None
+    input_fidelity: Any = None
     moderation: Any = None
     partial_images: Any = None
     quality: Any = None
     safety_identifier: Any = None
     style: Any = None
-    user: Any = None
 
 
 def reply_with_images(
@@ -70,12 +72,28 @@ def reply_with_images(
     """Check a request for pictures, and return its reply."""
     fields = ImageFields.parse(body)
     endpoint, entry = choose_model(endpoints, fields.model)
+    recipe = to_recipe(fields, endpoint, entry, opened={})
+    return reply_with_pictures(recipe, fields, services, request, "image_generation.completed")
+
+
+def to_recipe(
+    fields: ImageFields, endpoint: Endpoint, entry: ModelEntry, opened: Mapping[str, object]
+) -> Recipe:
+    """Return a request's recipe. `opened` has the input files that are open already."""
     size = _parse_size(fields.size)
-    recipe = endpoint.to_recipe(_to_arguments(fields, size, endpoint, entry))
+    recipe = endpoint.to_recipe(_to_arguments(fields, size, endpoint, entry), **opened)
     if size and size[0] * size[1] * recipe.output_count > MAX_PIXELS:
         raise pipelines.InputError(
             f"size is too large: the pictures may have {MAX_PIXELS:,} pixels together."
         )
+    return recipe
+
+
+def reply_with_pictures(
+    recipe: Recipe, fields: ImageFields, services: Services, request: Request, event_type: str
+) -> Reply:
+    """Return the reply that runs a recipe. If it is streamed, each picture is such an event."""
+    size = _parse_size(fields.size)
 
     def make_pictures() -> Chunks:
         with closing(run_in_turn(recipe, services, as_gradio_request(request))) as events:
@@ -88,22 +106,23 @@ def reply_with_images(
         width, height = _image_of(outputs[0]).size
         notes = describe_result(recipe, result, services)["notes"]
         if size and size != (width, height):
-            notes.append(f"{entry.name} drew {width}x{height}, which was scaled to fit the size.")
+            notes.append(f"{recipe.model} drew {width}x{height}, which was scaled to fit the size.")
+        is_clear = _image_of(outputs[0]).has_transparency_data and fields.output_format != "jpeg"
         facts = {
-            "model": entry.name,
+            "model": recipe.model,
             "size": "{}x{}".format(*size or (width, height)),
-            "background": "opaque",
+            "background": "transparent" if is_clear else "opaque",
             "output_format": fields.output_format,
             "notes": notes,
         }
-        page = page_address(request, ROUTE)
+        page = page_address(request, route_path(request.scope))
         items = _describe_pictures(outputs, size, fields, page)
         now = int(time.time())
         if not fields.stream:
             yield json.dumps({"created": now, "data": items} | facts).encode()
             return
         for item in items:
-            completed = {"type": "image_generation.completed", "created_at": now, "quality": "auto"}
+            completed = {"type": event_type, "created_at": now, "quality": "auto"}
             yield server_sent_event(completed | facts | item, is_named=True)
 
     media_type = EVENT_STREAM if fields.stream else "application/json"
@@ -177,6 +196,8 @@ def _encode(output: Output, size: Size | None, fields: ImageFields) -> bytes:
         image = ImageOps.fit(image, size, Image.Resampling.LANCZOS)
     if fields.output_format == "png":
         return encode_png(image, output.fields)
+    if fields.output_format == "jpeg":
+        image = flatten(image)
     file = BytesIO()
     image.save(file, fields.output_format, quality=fields.output_compression)
     return file.getvalue()

@@ -1,28 +1,30 @@
 """The routes under /v1: sending each reply, or its error as OpenAI's API would."""
 
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import aclosing
 from functools import partial
 from typing import Any
 
 import anyio
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from components.live.gpu_errors import NoGpuError
 from components.live.scheduler import QueueFullError
 from components.live.services import Services
 from components.server.arguments import Endpoint, key_named_in
-from components.server.async_calls import iterate_in_threads
-from components.server.openai_api import images
+from components.server.async_calls import as_gradio_request, iterate_in_threads
+from components.server.openai_api import edits, images
 from components.server.openai_api.fields import (
     EVENT_STREAM,
     Reply,
     UnknownModelError,
 )
-from components.server.openai_api.speech import reply_with_speech
+from components.server.openai_api.speech import list_voices, reply_with_speech
 from components.server.plain_calls import read_json_object
 from components.server.refusals import openai_error
 from pipelines import InputError, TriptychError
@@ -34,6 +36,7 @@ CALLER_LEFT = 499  # a status for the log alone
 # OpenAI's field for a knob of ours that an error may name.
 KNOB_FIELDS = {"text": "input", "instruction": "instructions", "class": "prompt", "count": "n"}
 
+ReadBody = Callable[[Request], Awaitable[dict[str, Any]]]
 MakeReply = Callable[[dict[str, Any], Sequence[Endpoint], Services, Request], Reply]
 
 
@@ -45,8 +48,14 @@ def openai_routes(endpoints: Sequence[Endpoint], services: Services) -> list[Rou
         model = {"id": entry.name, "object": "model", "created": started, "owned_by": "triptych"}
         return model | {"kind": entry.kind}
 
-    async def list_models(request: Request) -> Response:
-        models = [describe(entry) for endpoint in endpoints for entry in endpoint.entries]
+    def usable(among: Sequence[Endpoint], request: Request) -> list[ModelEntry]:
+        """Return the models that this caller can run. One behind a proxy can download none."""
+        limits = services.limits_for(as_gradio_request(request))
+        entries = [entry for endpoint in among for entry in endpoint.entries]
+        return [entry for entry in entries if limits.allows_files(entry.files.values())]
+
+    def list_models(request: Request) -> Response:
+        models = [describe(entry) for entry in usable(endpoints, request)]
         return JSONResponse({"object": "list", "data": models})
 
     async def retrieve_model(request: Request) -> Response:
@@ -57,13 +66,29 @@ def openai_routes(endpoints: Sequence[Endpoint], services: Services) -> list[Rou
                     return JSONResponse(describe(entry))
         return _error_response(UnknownModelError(f"Unknown model {name!r:.80}."), ())
 
-    def generation_route(path: str, make_reply: MakeReply, suffix: str) -> Route:
-        own = [each for each in endpoints if each.recipe_class.output_suffix == suffix]
-        return Route(path, partial(_answer, make_reply, own, services), methods=["POST"])
+    def endpoints_for(suffix: str) -> list[Endpoint]:
+        return [each for each in endpoints if each.recipe_class.output_suffix == suffix]
+
+    def list_speech_models(request: Request) -> Response:
+        entries = usable(endpoints_for(".wav"), request)
+        models = [describe(entry) | {"name": entry.name} for entry in entries]
+        return JSONResponse({"models": models})
+
+    async def list_speech_voices(request: Request) -> Response:
+        return JSONResponse({"voices": list_voices() if endpoints_for(".wav") else []})
+
+    def generation_route(
+        path: str, make_reply: MakeReply, suffix: str, read_body: ReadBody = read_json_object
+    ) -> Route:
+        answer = partial(_answer, read_body, make_reply, endpoints_for(suffix), services)
+        return Route(path, answer, methods=["POST"])
 
     return [
         generation_route("/v1/audio/speech", reply_with_speech, ".wav"),
         generation_route(images.ROUTE, images.reply_with_images, ".png"),
+        generation_route(edits.ROUTE, edits.reply_with_edit, ".png", edits.read_edit),
+        Route("/v1/audio/models", list_speech_models),
+        Route("/v1/audio/voices", list_speech_voices),
         Route("/v1/models", list_models),
         Route("/v1/models/{name:path}", retrieve_model),  # a Hub id has a slash
         Route("/v1/{other:path}", _unknown_route, methods=ALL_METHODS),
@@ -74,18 +99,23 @@ async def _unknown_route(request: Request) -> Response:
     return openai_error(
         404,
         f"There is no route for {request.method} {request.url.path!r:.80}. This server has POST "
-        "/v1/audio/speech, POST /v1/images/generations and GET /v1/models.",
+        "/v1/audio/speech, /v1/images/generations and /v1/images/edits, and GET /v1/models, "
+        "/v1/audio/models and /v1/audio/voices.",
     )
 
 
 async def _answer(
-    make_reply: MakeReply, endpoints: Sequence[Endpoint], services: Services, request: Request
+    read_body: ReadBody,
+    make_reply: MakeReply,
+    endpoints: Sequence[Endpoint],
+    services: Services,
+    request: Request,
 ) -> Response:
     """Run a request. Its status waits for the first bytes, so that a refusal can still set it."""
     body: dict[str, Any] = {}
     try:
-        with wrap_unexpected_errors(ClientDisconnect):
-            body = await read_json_object(request)
+        with wrap_unexpected_errors(ClientDisconnect, HTTPException):
+            body = await read_body(request)
             reply = await anyio.to_thread.run_sync(make_reply, body, endpoints, services, request)
             chunks = _chunks_until_caller_leaves(reply, request)
             if reply.is_streamed:
@@ -94,6 +124,8 @@ async def _answer(
             return Response(content, media_type=reply.media_type, headers=reply.headers)
     except TriptychError as error:
         return _error_response(error, body)
+    except HTTPException as error:  # a form that is malformed or too large
+        return openai_error(error.status_code, error.detail)
     except ClientDisconnect:
         return Response(status_code=CALLER_LEFT)
 
@@ -143,6 +175,10 @@ def _error_response(error: TriptychError, fields: Collection[str]) -> Response:
         return openai_error(404, message, "model", "model_not_found")
     if isinstance(error, QueueFullError):
         return openai_error(429, message, code="rate_limit_exceeded")
+    if isinstance(error, NoGpuError):
+        response = openai_error(429, message, code="insufficient_quota")
+        response.headers["x-should-retry"] = "false"  # it lasts longer than a client's retries
+        return response
     if isinstance(error, InputError):
         field_of = {knob: field for knob, field in KNOB_FIELDS.items() if field in fields}
         field_of |= {field: field for field in fields}

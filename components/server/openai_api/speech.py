@@ -60,6 +60,15 @@ class SpeechFields(OpenAIFields):
     response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm"] = "mp3"
     speed: float = Field(default=1, ge=0.25, le=4)
     stream_format: Literal["audio", "sse"] | None = None
+    # Clients send these, which other servers define. They change nothing here.
+    backend: Any = None  # LibreChat's, for LocalAI
+    language: Any = None  # a model goes by the text itself
+    lang_code: Any = None
+
+
+def list_voices() -> list[dict[str, str]]:
+    """Return the one voice that has a name: the model's own, which any other name means too."""
+    return [{"id": "default", "name": "Default"}]
 
 
 def reply_with_speech(
