@@ -50,7 +50,7 @@ def answer_tool_calls(tools: McpTools, endpoints: Sequence[Endpoint], services: 
             await context.session.send_progress_notification(
                 context.meta.progressToken,
                 progress=report_count,  # it must always rise, and a run's stages each start at 0
-                message=f"{progress.unit} {progress.done} of {progress.total}",
+                message=_describe(progress),
                 related_request_id=str(context.request_id),
             )
 
@@ -72,3 +72,9 @@ def answer_tool_calls(tools: McpTools, endpoints: Sequence[Endpoint], services: 
         except pipelines.TriptychError as error:
             return types.CallToolResult(content=[as_text(error.visitor_message)], isError=True)
         return types.CallToolResult(content=[*content])
+
+
+def _describe(progress: pipelines.Progress) -> str:
+    if progress.unit == "gpu":
+        return "waiting for a GPU"
+    return f"{progress.unit} {progress.done} of {progress.total}"

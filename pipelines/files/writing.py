@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from pipelines.core.errors import InputError
 
@@ -58,8 +58,10 @@ def write_new_file(content: Content, wanted: Path) -> Path:
 def remove_partial_files(folder: Path) -> None:
     """Delete the temporary files that killed processes left in a folder, and no living one's."""
     for path in folder.glob(".triptych-*.part"):
-        with suppress(OSError), _owning(path):  # it is still being written, or is another user's
-            pass
+        lock = _try_to_lock(path)
+        if lock:
+            with suppress(OSError):  # it is another user's
+                _remove(path, lock)
 
 
 @contextmanager
@@ -91,27 +93,33 @@ def _temporary_copy(content: Content, final_path: Path) -> Iterator[Path]:
     temporary = final_path.with_name(f".triptych-{secrets.token_hex(8)}.part")
     with report_write_errors(final_path):
         final_path.parent.mkdir(parents=True, exist_ok=True)
-        with _owning(temporary):
+        lock = _try_to_lock(temporary)  # where files cannot be locked, nobody removes this one
+        try:
+            temporary.touch()  # at once, since a lock's file is found only by this one
             if isinstance(content, bytes):
                 temporary.write_bytes(content)
             else:
                 content(temporary)
             yield temporary
+        finally:
+            _remove(temporary, lock)
 
 
-@contextmanager
-def _owning(temporary: Path) -> Iterator[None]:
-    """Lock a temporary file's name, and delete the file afterwards. If it is locked, raise OSError.
-
-    The system frees a killed process's locks, so a file that is not locked has no writer.
-    """
-    lock_path = temporary.with_suffix(".lock")
-    lock = FileLock(lock_path, thread_local=False)
-    lock.acquire(blocking=False)
+def _try_to_lock(temporary: Path) -> BaseFileLock | None:
+    """Lock a temporary file's name. The system frees the lock if its process is killed."""
+    lock = FileLock(temporary.with_suffix(".lock"))
     try:
-        yield
-    finally:
+        lock.acquire(blocking=False)
+    except (OSError, NotImplementedError):  # its writer is alive, or this disk has no locks
+        return None
+    return lock
+
+
+def _remove(temporary: Path, lock: BaseFileLock | None) -> None:
+    try:
         temporary.unlink(missing_ok=True)
-        lock.release()
+    finally:
+        if lock:
+            lock.release()
         with suppress(OSError):
-            lock_path.unlink()
+            temporary.with_suffix(".lock").unlink()

@@ -1,3 +1,4 @@
+import errno
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -55,3 +56,13 @@ def test_the_next_write_removes_a_killed_runs_file_and_not_a_live_runs(target, t
         writer.kill()
     written = writing.write_to_target(b"new", tmp_path / target, "next.png")
     assert list(tmp_path.iterdir()) == [written]
+
+
+def test_a_disk_without_locks_is_written_to_and_loses_nothing(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    (unknown := tmp_path / ".triptych-0.part").write_text("perhaps still being written")
+    written = writing.write_to_target(b"new", tmp_path, "a.png")
+    assert written.read_bytes() == b"new" and unknown.exists()
