@@ -75,7 +75,8 @@ class InputPictures:
             for trigger, handler in ((slot.upload, self._on_upload), (slot.clear, self._on_clear)):
                 event = trigger(_for_slot(handler, slot), set(widgets), widgets, **PAGE_EVENT)
                 event.then(None, js=rerun_script)
-        event = self.mask_upload.upload(_take_mask, self.mask_upload, self.mask, **REFUSABLE_EVENT)
+        files = [self.mask_upload, *self.slots]
+        event = self.mask_upload.upload(_take_mask, files, self.mask, **REFUSABLE_EVENT)
         event.then(None, js=rerun_script)
 
     def filled_slots(self, values: Values) -> list[int]:
@@ -104,7 +105,7 @@ class InputPictures:
     def updates(self, images: Sequence[Path], masks: Sequence[Path]) -> Updates:
         """Return updates that put these files in, and empty all else."""
         paths = [*map(str, images), *[None] * (MAX_IMAGES - len(images))]
-        mask = mask_view.to_address(masks[0]) if masks else ""
+        mask = mask_view.to_address(masks[0], *images[:1]) if masks else ""
         updates: Updates = dict(zip(self.slots, paths, strict=True))
         return updates | {self.mask: mask, self.is_stored_edit: False}
 
@@ -115,7 +116,8 @@ class InputPictures:
             path = uploaded_path(values[slot], "The image")
             if _needs_and_allows_converting(path):
                 with FEW_DECODERS:
-                    png = encode_png(Picture.load(path).image)
+                    picture = Picture.load(path)
+                    png = encode_png(picture.cut_out or picture.image)
                 updates[slot] = str(writing.write_new_file(png, lasting_folder() / "input.png"))
             seed_box = self.controls.widgets["seed"]
             updates[seed_box] = seed_for_editing(path, values[seed_box])
@@ -170,6 +172,7 @@ def _for_slot(handler: Any, slot: gr.Image) -> Any:
     return lambda values: handler(slot, values)
 
 
-def _take_mask(file: Any) -> str:
+def _take_mask(file: Any, *slots: Any) -> str:
     with errors_as_toasts():
-        return mask_view.to_address(uploaded_path(file, "The mask"))
+        images = [uploaded_path(slot, "The image") for slot in slots if slot]
+        return mask_view.to_address(uploaded_path(file, "The mask"), *images[:1])

@@ -10,6 +10,7 @@ from components.files import keep_as_upload
 from components.views.rendering import data_address, render
 from pipelines import InputError
 from pipelines.files.decoders import FEW_DECODERS
+from pipelines.files.picture_files import open_picture_file
 from pipelines.files.pictures import read_size
 from pipelines.flow.masks import load_mask
 
@@ -23,15 +24,21 @@ def render_brush() -> str:
     return render("mask", "brush")
 
 
-def to_address(mask_file: Path) -> str:
-    """Return a mask as the brush paints one: white where to repaint, and clear elsewhere."""
+def to_address(mask_file: Path, image_file: Path | None = None) -> str:
+    """Return a mask as the brush paints one: white where to repaint, and clear elsewhere.
+
+    `image_file` is the picture to repaint, of which the mask may be a copy with an erased hole.
+    """
     if math.prod(read_size(mask_file)) > MAX_PIXELS:
         raise InputError(
             f"The page takes a mask of up to {MAX_PIXELS:,} pixels. Scale it down: it may be "
             "smaller than its image."
         )
+    picture = None
+    if image_file and math.prod(read_size(image_file)) <= MAX_PIXELS:
+        picture = open_picture_file(image_file)
     with FEW_DECODERS:
-        mask = load_mask(mask_file).image.convert("L")
+        mask = load_mask(mask_file, picture).image.convert("L")
         address = data_address(Image.merge("LA", (mask, mask)), lossless=True)
     if len(address) > MAX_ADDRESS_LENGTH:
         raise InputError("This mask has too much fine detail for the page. Scale it down.")

@@ -52,6 +52,9 @@ class InputFile:
     takes_several: bool = False
     # Turns an upload's path into the knob's value, in a form that is small while it waits.
     open_upload: Callable[[Path], object] = Path
+    # For a file that can be read in several ways: given it and a stored recipe's hash of it,
+    # returns the reading that has this hash, or None.
+    read_as_stored: Callable[[object, str], object] | None = None
 
 
 def knob(

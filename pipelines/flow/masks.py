@@ -34,6 +34,15 @@ def load_clear_area(source: object) -> Picture:
     return Picture(mask_marks.clear_part(decode(source).image))
 
 
+def find_reading(source: object, stored_hash: str) -> Picture | None:
+    """Return a mask's white part or its clear part, if a stored recipe was made with that one."""
+    if isinstance(source, Picture | PictureFile):
+        return None
+    image = decode(source).image
+    readings = (Picture(read(image)) for read in (mask_marks.white_part, mask_marks.clear_part))
+    return next((reading for reading in readings if reading.hash == stored_hash), None)
+
+
 def open_mask(source: object, picture: Picture | PictureFile | None) -> Picture | PictureFile:
     """Return a recipe's mask, given its first input image. An upload stays in its file."""
     if not isinstance(source, PictureFile):

@@ -18,7 +18,7 @@ from pipelines.core.traces import Arrays
 from pipelines.files.picture_files import open_picture_file
 from pipelines.flow.families import family_of
 from pipelines.flow.inputs import describe_sizes, estimate_drawn_pixels
-from pipelines.flow.masks import open_mask_file
+from pipelines.flow.masks import find_reading, open_mask_file
 from pipelines.flow.metrics import METRICS
 from pipelines.flow.settings import FlowSettings, own_profile
 from pipelines.teacache.profile import Profile
@@ -51,7 +51,13 @@ class FlowRecipe(FlowSettings):
             takes_several=True,
             open_upload=open_picture_file,
         ),
-        "mask": InputFile("mask", "mask.png", Image.new("L", (1, 1)), open_upload=open_mask_file),
+        "mask": InputFile(
+            "mask",
+            "mask.png",
+            Image.new("L", (1, 1)),
+            open_upload=open_mask_file,
+            read_as_stored=find_reading,
+        ),
     }
     inline_files: ClassVar = {"profile": Profile.parse}
 

@@ -90,7 +90,16 @@ class StoredRecipe:
             count = len(files) if isinstance(files, list | tuple) else bool(files)
             if count < len(self.hashes[key]):
                 raise InputError(f"This recipe needs its {words}, which you must supply: --{key}.")
-        return as_recipe(self.settings | given)
+        readings = {}
+        for key, input_file in find_recipe_class(self.settings["kind"]).input_files.items():
+            if key in self.hashes and input_file.read_as_stored:
+                reading = input_file.read_as_stored(given[key], self.hashes[key][0])
+                if reading:
+                    readings[key] = reading
+        recipe = as_recipe(self.settings | given | readings)
+        for key in readings:
+            recipe = recipe.read_from(given[key], key)
+        return recipe
 
     def notes_on_other_files(self, recipe: Recipe) -> list[str]:
         """Return a note for each of a recipe's inputs that is not the one this was stored with."""

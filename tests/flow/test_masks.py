@@ -10,7 +10,9 @@ import pipelines
 from pipelines import FlowRecipe, InputError, Preview
 from pipelines.core.picture_metrics import psnr
 from pipelines.files.picture_files import open_picture_file
+from pipelines.flow.mask_marks import clear_part, white_part
 from pipelines.flow.masks import has_clear_area, open_clear_area_file, open_mask_file
+from pipelines.sharing.stored import StoredRecipe
 from tests.support import ROOT, assert_close, run
 
 FOX = Image.open(ROOT / "assets" / "examples" / "fox.png").convert("RGB")
@@ -219,6 +221,16 @@ def test_a_clear_area_can_be_asked_for_whatever_the_colours(tmp_path):
     FOX.convert("RGBA").save(tmp_path / "opaque.png")
     assert np.array_equal(read(open_clear_area_file(tmp_path / "hole.png")), WHITE_BOX)
     assert has_clear_area(tmp_path / "hole.png") and not has_clear_area(tmp_path / "opaque.png")
+
+
+@pytest.mark.parametrize("part", [white_part, clear_part])
+@pytest.mark.parametrize("mask", [erased(FOX), boxed("RGBA", "white", CLEAR)])
+def test_a_stored_recipe_reads_its_mask_as_it_did(mask, part, tmp_path):
+    mask.save(tmp_path / "mask.png")
+    stored = FlowRecipe(**EDIT, image=FOX, mask=part(mask)).to_dict()
+    recipe = StoredRecipe.from_fields(stored).to_recipe(image=FOX, mask=tmp_path / "mask.png")
+    assert recipe.to_dict()["mask"] == stored["mask"]
+    assert recipe.input_paths()[tmp_path / "mask.png"] == "mask"
 
 
 def soft_cut_out():
