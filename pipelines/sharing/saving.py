@@ -11,7 +11,7 @@ from pipelines.files import writing
 from pipelines.files.clips import Clip
 from pipelines.files.overwrites import refuse_overwrites
 from pipelines.files.sound import SOUND_FORMATS
-from pipelines.files.video import VIDEO_FORMATS, Video
+from pipelines.files.video import Video
 from pipelines.sharing.recipe_files import default_suffix, encode_output, write_output
 
 
@@ -46,22 +46,13 @@ def check_target(recipe: Recipe, target: Path | None, *side_files: Path | None) 
         video: Video | None = getattr(recipe, "video", None)
         suffixes = [*SOUND_FORMATS] if recipe.output_suffix == ".wav" else [recipe.output_suffix]
         if video and target and not target.is_dir():
-            _check_video_target(video, target)
+            video.require_container(target.suffix.lower())
         writing.check_file_target(target, *(video.suffixes if video else ()), *suffixes)
         return
     refuse_overwrites(recipe.input_paths(), side_files, folders=[target])
     if target and target.suffix.lower() == recipe.output_suffix and not target.is_dir():
         raise InputError(f"Several pictures need a folder, not the file name {target}.")
     writing.check_folder_target(target)
-
-
-def _check_video_target(video: Video, target: Path) -> None:
-    suffix = target.suffix.lower()
-    if suffix in VIDEO_FORMATS and suffix not in video.suffixes:
-        raise InputError(
-            f"A {suffix} file cannot hold the picture of {video.path.name} as it is. Use "
-            f"{' or '.join(video.suffixes)}."
-        )
 
 
 def file_name(recipe: Recipe, output: Output) -> str:

@@ -165,7 +165,7 @@ def test_a_video_with_chapters_and_subtitles_is_dubbed_from_its_automatic_captio
         video=source,
     )
     assert (result.spoken, result.notes) == ("open the gate.\nsee the pond.", [])
-    with pytest.raises(InputError, match=r"Use \.mkv\."):
+    with pytest.raises(InputError, match=r"cannot hold the subtitles .* Use \.mkv\."):
         pipelines.save(result, tmp_path / "dubbed.mp4")
     (path,) = pipelines.save(result, tmp_path)
     with av.open(path) as container:
