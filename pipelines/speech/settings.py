@@ -167,7 +167,6 @@ class SpeechSettings(Recipe):
         "Transcript",
         "What the clip says. Optional; it helps Fun-CosyVoice3.",
         free_text=True,
-        added_later=True,
         max_length=2000,
     )
     instruction: str = knob(
@@ -175,7 +174,6 @@ class SpeechSettings(Recipe):
         "Instruction",
         "How to speak: the mood, the pace, the kind of voice.",
         free_text=True,
-        added_later=True,
         max_length=1000,
     )
     duration: float = knob(
@@ -183,14 +181,12 @@ class SpeechSettings(Recipe):
         "Duration",
         "Seconds to aim for. 0 follows the segments or the text.",
         Range(0, 600, 0.1),
-        added_later=True,
     )
-    scene: Scene = knob("narration", "Scene", "The kind of scene being dubbed.", added_later=True)
+    scene: Scene = knob("narration", "Scene", "The kind of scene being dubbed.")
     segments: str = knob(
         "",
         "Segments",
         "Who speaks when, in seconds: 0-2.5 1 female adult; 2.7-4 2 male elderly",
-        added_later=True,
         max_length=4000,
     )
     faces: FacesField = knob(
@@ -206,34 +202,29 @@ class SpeechSettings(Recipe):
         flag_help="Ids to decode in place of speaking a text, or a file of them.",
         text_file="token file",
         sweepable=False,
-        added_later=True,
     )
     mel_steps: int = knob(
         MEL_STEPS,
         "Mel steps",
         "Steps from the tokens to a spectrogram. Fewer are faster, and change the sound.",
         Range(1, 50, 1),
-        added_later=True,
     )
     mel_cfg: float = knob(
         MEL_CFG,
         "Mel guidance (CFG)",
         "Guidance in those steps. 0 is none, which halves their work and changes the sound.",
         Range(0, 3, 0.05),
-        added_later=True,
     )
     normalise: bool = knob(
         True,
         "Normalise the text",
         "Write out numbers and abbreviations in English and Chinese. Off keeps the text as typed.",
-        added_later=True,
     )
     paragraph_pause: float = knob(
         0.0,
         "Pause between paragraphs",
         "Seconds of silence to add at each blank line.",
         Range(0, 5, 0.1),
-        added_later=True,
     )
     script: Annotated[str, BeforeValidator(load_script)] = knob(
         "",
@@ -242,18 +233,14 @@ class SpeechSettings(Recipe):
         flag_help="An SRT, WebVTT, SBV or ASS file, to speak at its times in place of a text.",
         free_text=True,
         sweepable=False,
-        added_later=True,
     )
-    video: VideoField = knob(
-        None, "Video", "The video to dub with the script.", sweepable=False, added_later=True
-    )
+    video: VideoField = knob(None, "Video", "The video to dub with the script.", sweepable=False)
     original_volume: float = knob(
         0.0,
         "The video's own sound",
         "How loud it stays under the speech. 0 replaces it.",
         Range(0, 1, 0.05),
         flag_help="How loud the video's own sound stays under the speech. 0 replaces it.",
-        added_later=True,
     )
     speaker: SpeakersField = knob(
         (),
@@ -262,20 +249,17 @@ class SpeechSettings(Recipe):
         flag_help="NAME=FILE: a clip for one speaker of the script. Repeat it for each.",
         repeatable=True,
         sweepable=False,
-        added_later=True,
     )
     stream: bool = knob(
         False,
         "Stream",
         "Make the sound in chunks, and start it after the first. It differs from unstreamed sound.",
-        added_later=True,
     )
     min_p: float = knob(
         0.0,
         "Keep close rivals (min-p)",
         "Cut tokens below this share of the best one's chance.",
         Range(0, 1, 0.01),
-        added_later=True,
     )
 
     @property
