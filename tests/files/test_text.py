@@ -40,6 +40,27 @@ def test_one_short_line(encoding, read):
     assert read(text.encode(encoding)) == text
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("déjà vu", "cp1252"),
+        ("à la", "cp1252"),
+        ("non è corretto", "cp1252"),
+        ("ОС", "cp1251"),
+        ("WALファイルが全くありません", "cp932"),
+        ("Proszę mówić wolniej, bo jeszcze się uczę.", "cp1250"),
+        ("Bugün hava çok güzel, dışarı çıkalım mı?", "cp1254"),
+        ("Καλημέρα, τι κάνετε σήμερα;", "cp1253"),
+        ("오늘은 날씨가 좋습니다.", "cp949"),
+        ("今天天氣很好，我們去公園。", "big5"),
+    ],
+)
+def test_a_file_whose_encoding_is_unsure_is_refused(text, encoding, read):
+    with pytest.raises(InputError, match=r"prompts\.txt is not in UTF-8.*Save it as UTF-8"):
+        read(text.encode(encoding))
+    assert read(text.encode()) == text
+
+
 @pytest.mark.parametrize("rows", [1, 10_000])
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_a_table(encoding, rows, read):
