@@ -21,7 +21,7 @@ from pipelines.speech.built_in.text import normalise_text
 from pipelines.speech.cosyvoice.passages import MAX_PASSAGE_TOKENS, split_passages, tidy_text
 from pipelines.speech.reading.chinese import read_chinese
 from pipelines.speech.reading.markup import plain_lines
-from pipelines.speech.reading.prose import ProseReader
+from pipelines.speech.reading.prose import ProseReader, as_for_a_listener
 from pipelines.speech.reading.typography import tidy_typography
 from pipelines.speech.script import MAX_SCRIPT_CHARACTERS
 from pipelines.speech.settings import MAX_CHARACTERS
@@ -119,6 +119,17 @@ def test_markup_and_typography(parts):
         return plain_lines(tidy_typography(text), [])
 
     assert grows_linearly(read, parts, MAX_CHARACTERS)
+
+
+@count(20)
+@given(repeats("```", "~~~", "---", "+++", "<think>", "</think>", "<think ", "[a](/", "/)", "k: "))
+@only("```a\n")
+@only("~~~\n")
+@only("a", start="---\n", end="\n---")
+@only("\n", start="+++\n", end="\n+++")
+@only("<think>", end="</think>")
+def test_blocks_and_pronunciations(parts):
+    assert grows_linearly(lambda text: as_for_a_listener(text, []), parts, MAX_CHARACTERS)
 
 
 @count(2)

@@ -8,7 +8,7 @@ import typer
 from training.fashion import judge, model
 from training.fit import write_json
 from training.images import autoencoder, flow, teacache, tokens, words
-from training.voice import corpus, decoder, language_model, sample, speller
+from training.voice import corpus, decoder, language_model, sample, speller, tagger
 
 
 def write_vocabulary() -> None:
@@ -23,11 +23,12 @@ STAGES: dict[str, list[Callable[[], None]]] = {
     "fashion": [model.train],
     "fashion-judge": [judge.train],
     "voice": [corpus.record, decoder.train, language_model.train, speller.train, sample.record],
+    "tagger": [tagger.train],
 }
 
 
 def main(stages: list[str]) -> None:
-    """Stages: stickers, then flow, teacache and tokens; fashion; fashion-judge; voice."""
+    """Stages: stickers, then flow, teacache and tokens; fashion; fashion-judge; voice; tagger."""
     if unknown := [stage for stage in stages if stage not in STAGES]:
         raise typer.BadParameter(f"{', '.join(unknown)}: choose from {', '.join(STAGES)}")
     for stage in stages:

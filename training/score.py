@@ -9,6 +9,7 @@ import typer
 from training.fashion import score as fashion
 from training.images import score as images
 from training.images import teacache
+from training.voice import homographs
 from training.voice import score as voice
 
 REPORTS: dict[str, Callable[..., voice.Report]] = {
@@ -18,11 +19,12 @@ REPORTS: dict[str, Callable[..., voice.Report]] = {
     "fashion": fashion.report,
     "voice": voice.report,
     "voice-modes": voice.compare_modes,
+    "homographs": homographs.report,
 }
 
 
 def main(
-    report: Literal["flow", "teacache", "tokens", "fashion", "voice", "voice-modes"],
+    report: Literal["flow", "teacache", "tokens", "fashion", "voice", "voice-modes", "homographs"],
     count: int = 200,
     seed: int = 0,
     precision: str = "float32",

@@ -22,3 +22,10 @@ class Phoneme(NamedTuple):
     def id(self) -> int:
         """Both fields in one number, whose lowest bit is `ends_word`."""
         return 2 * SYMBOL_IDS[self.symbol] + self.ends_word
+
+
+def add_s(symbols: tuple[str, ...]) -> tuple[str, ...]:
+    """Return a word's phonemes with the ending of a plural, a possessive or a third person."""
+    if symbols[-1] in ("S", "Z", "SH", "ZH", "CH", "JH"):
+        return (*symbols, "IH0", "Z")
+    return (*symbols, "S" if symbols[-1] in ("P", "T", "K", "F", "TH") else "Z")

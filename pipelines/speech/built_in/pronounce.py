@@ -1,6 +1,7 @@
 """Turning a sentence's words into phonemes."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
 
 from pipelines.models.phonemes import MARKS, START, Phoneme
 
@@ -12,15 +13,22 @@ UNSTRESSED_WORDS = frozenset(
 )
 
 
-def pronounce(words: Iterable[str], phonemes_of: Callable[[str], Sequence[str]]) -> list[Phoneme]:
-    """Return the phonemes of one sentence, given as lower-case words and punctuation marks."""
+def pronounce(
+    words: Iterable[str],
+    phonemes_of: Callable[[str], Sequence[str]],
+    settled: Iterable[Sequence[str]] = (),
+) -> list[Phoneme]:
+    """Return the phonemes of one sentence, given as lower-case words and punctuation marks.
+
+    `settled` has an entry for each of them: symbols that are already chosen, or none.
+    """
     phonemes = [Phoneme(START)]
-    for word in words:
+    for word, chosen in zip_longest(words, settled):
         if word in MARKS:
             phonemes.append(Phoneme(word))
             continue
-        symbols = phonemes_of(word)
-        if word in UNSTRESSED_WORDS:
+        symbols = chosen or phonemes_of(word)
+        if word in UNSTRESSED_WORDS and not chosen:
             symbols = [symbol.replace("1", "0") for symbol in symbols]  # 1 marks the main stress
         for position, symbol in enumerate(symbols, start=1):
             phonemes.append(Phoneme(symbol, ends_word=position == len(symbols)))

@@ -4,9 +4,14 @@ from typing import NamedTuple
 
 from pipelines.checkpoints.built_in_voice import BuiltInVoice
 from pipelines.models.phonemes import Phoneme
+from pipelines.speech.built_in.homographs import settle_homographs
 from pipelines.speech.built_in.pronounce import pronounce
 from pipelines.speech.built_in.text import Word, as_spoken, normalise_text
+from pipelines.speech.reading.blocks import require_words_outside_blocks, without_blocks
+from pipelines.speech.reading.dates import date_order
 from pipelines.speech.reading.notes import list_some, notes_on_left_out
+from pipelines.speech.reading.pronunciations import check_pronunciations
+from pipelines.speech.reading.typography import tidy_typography
 
 
 class PronouncedSentence(NamedTuple):
@@ -20,7 +25,12 @@ class PronouncedSentence(NamedTuple):
 class Reader:
     """Reads the text of one run, or each of its cues."""
 
-    def __init__(self, voice: BuiltInVoice) -> None:
+    def __init__(self, voice: BuiltInVoice, whole_text: str = "") -> None:
+        """`whole_text` is the run's text, or all that its cues say."""
+        require_words_outside_blocks(whole_text)
+        spoken_part = without_blocks(whole_text, [])
+        check_pronunciations(spoken_part)  # so that a late cue does not fail after the others' work
+        self._date_order = date_order(tidy_typography(spoken_part))
         self.voice = voice
         self.spoken: list[str] = []  # the words of each text that it has read
         self._unspeakable: list[str] = []
@@ -30,17 +40,25 @@ class Reader:
     def read(self, text: str) -> list[PronouncedSentence]:
         """Return a text's sentences. There are none if the voice can say nothing of it."""
         dictionary = self.voice.dictionary
-        normalised = normalise_text(text, dictionary)
+        normalised = normalise_text(text, dictionary, self._date_order)
         self._unspeakable += normalised.unspeakable
         self._left_out += normalised.left_out
         if normalised.sentences:
             self.spoken.append(as_spoken(normalised.sentences, dictionary))
 
         sentences = []
+        earlier: list[Word] = []
         for sentence in normalised.sentences:
             words = [word for word in sentence.words if not word.is_mark]
-            self._guessed += [word.text for word in words if word.text not in dictionary]
-            phonemes = pronounce([word.text for word in sentence.words], self.voice.phonemes_of)
+            texts = [word.text for word in sentence.words]
+            settled = settle_homographs(sentence.words, earlier)
+            earlier = sentence.words
+            self._guessed += [
+                word.text
+                for word, chosen in zip(sentence.words, settled, strict=True)
+                if not (chosen or word.is_mark or word.text in dictionary)
+            ]
+            phonemes = pronounce(texts, self.voice.phonemes_of, settled)
             sentences.append(PronouncedSentence(words, phonemes, sentence.starts_paragraph))
         return sentences
 

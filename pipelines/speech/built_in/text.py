@@ -9,7 +9,10 @@ from anyascii import anyascii
 
 from pipelines.speech.built_in.capitals import is_spelled_out, read_word, sounds_like_its_letters
 from pipelines.speech.reading import english
+from pipelines.speech.reading.blocks import without_blocks
+from pipelines.speech.reading.dates import DateOrder, date_order
 from pipelines.speech.reading.markup import plain_lines
+from pipelines.speech.reading.pronunciations import check_pronunciations, take_pronunciations
 from pipelines.speech.reading.typography import tidy_typography
 
 MAX_SENTENCE_WORDS = 28  # the voice learned from few sentences that were longer
@@ -25,6 +28,7 @@ class Word(NamedTuple):
 
     text: str  # as the dictionary has it; a letter's name has a dot, such as "a."
     typed: str  # with its punctuation; of several words for one price or date, the first has it
+    phonemes: tuple[str, ...] = ()  # in place of the dictionary's, if the text gives them
 
     @property
     def is_mark(self) -> bool:
@@ -47,15 +51,23 @@ class NormalisedText(NamedTuple):
     left_out: list[str]  # what no reader would say, such as a link's address
 
 
-def normalise_text(text: str, dictionary: Mapping[str, str]) -> NormalisedText:
-    """Split a text into speakable sentences. `dictionary` tells words from acronyms."""
+def normalise_text(
+    text: str, dictionary: Mapping[str, str], script_date_order: DateOrder | None = None
+) -> NormalisedText:
+    """Split a text, or a script's cue, into speakable sentences.
+
+    `dictionary` tells words from acronyms.
+    """
     normalised = NormalisedText([], [], [])
+    text = tidy_typography(check_pronunciations(without_blocks(text, normalised.left_out)))
+    rules = english.rules_for(script_date_order or date_order(text))
     starts_paragraph = False
-    for line in plain_lines(tidy_typography(text), normalised.left_out):
+    for line in plain_lines(text, normalised.left_out):
         starts_paragraph |= line.starts_paragraph
-        pieces = list(english.read_english(line.text))
+        typed, given = take_pronunciations(line.text)
+        pieces = list(english.read_english(typed, rules, given))
         normalised.left_out.extend(english.left_out(pieces))
-        words = _words_of_line(pieces, line.text, dictionary, normalised.unspeakable)
+        words = _words_of_line(pieces, typed, dictionary, normalised.unspeakable)
         for sentence in _split_sentences(words):
             for part in _split_if_long(sentence):
                 normalised.sentences.append(Sentence(part, starts_paragraph))
@@ -74,7 +86,7 @@ def as_spoken(sentences: Sequence[Sentence], dictionary: Mapping[str, str]) -> s
 
 
 def _as_written(word: Word, dictionary: Mapping[str, str]) -> str:
-    if word.is_mark:
+    if word.is_mark or word.phonemes:
         return word.text
     if is_spelled_out(word.text):
         return word.text[0].upper() + word.text[2:]
@@ -91,18 +103,22 @@ def _words_of_line(
     """Return a line's words and marks. The characters that cannot be said go into `skipped`."""
     texts: list[str] = []
     starts: list[int | None] = []  # where in the line each one's typed text begins
+    phonemes: list[tuple[str, ...]] = []
     position = 0
     for piece in pieces:
         first = len(texts)
-        if piece.words is None:
+        if piece.phonemes:
+            texts.append(piece.typed.lower())
+        elif piece.words is None:
             texts += _read_typed(piece.typed, line, position, dictionary, skipped)
         else:
             texts += _read_words(piece.words, skipped)
         starts += [None] * (len(texts) - first)
-        if len(texts) > first and texts[first][0].isalpha():
+        phonemes += [piece.phonemes] * (len(texts) - first)
+        if len(texts) > first and (piece.phonemes or texts[first][0].isalpha()):
             starts[first] = position
         position += len(piece.typed)
-    return list(map(Word, texts, _cut_typed_text(line, starts)))
+    return list(map(Word, texts, _cut_typed_text(line, starts), phonemes))
 
 
 def _read_typed(

@@ -11,6 +11,7 @@ from pipelines.speech.cosyvoice.passages import (
     tidy_text,
     with_final_stop,
 )
+from pipelines.speech.reading.blocks import require_words_outside_blocks
 from pipelines.speech.reading.prose import ProseReader
 from pipelines.speech.settings import SpeechSettings
 
@@ -40,6 +41,10 @@ class TextPreparer:
     def split(self, text: str) -> list[PassageText]:
         """Normalise a text, and cut it into passages. There are none if it has nothing to say."""
         settings = self.settings
+        if self._reader and not settings.script:
+            require_words_outside_blocks(text)
+        if self._reader:  # before special tokens go, since some models mark reasoning with them
+            text = self._reader.for_a_listener(text)
         paragraphs = re.split(r"\n\s*\n", self.without_template(text))
         if self._reader:
             paragraphs = [self._reader.read(paragraph) for paragraph in paragraphs]

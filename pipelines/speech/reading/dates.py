@@ -1,6 +1,8 @@
 """Rules for dates, decades and times of day."""
 
 import re
+from functools import partial
+from typing import Literal
 
 from pipelines.speech.reading.number_words import (
     say_integer,
@@ -8,7 +10,17 @@ from pipelines.speech.reading.number_words import (
     say_pair,
     say_year_or_number,
 )
-from pipelines.speech.reading.rule import Match, any_of, previous_word, rule, text_before
+from pipelines.speech.reading.rule import (
+    Match,
+    Rule,
+    any_of,
+    is_before_noun,
+    previous_word,
+    rule,
+    text_before,
+)
+
+DateOrder = Literal["day first", "month first"]
 
 MONTHS = (
     "January February March April May June July August September October November December"
@@ -35,6 +47,18 @@ HALF_OF_DAY = (
     rf"(?:(?<=[. ][Mm])\.(?!\s*$| [A-Z])|\.(?= (?:{WEEKDAY}|{MONTH}|{TIME_ZONE})\b))?"
 )
 CLOCK = rf"{HOUR}(?:[:.][0-5]\d)?"
+# Only one with slashes may lack its year.
+NUMERIC_DATE = (
+    r"(?P<first>\d\d?)(?P<separator>[-/.])(?P<second>\d\d?)"
+    r"(?:(?P=separator)(?P<year>\d{4}|\d\d)(?![\dA-Za-z])(?![/.]\d|-\d++(?![/.]\d))"
+    r"|(?:(?<=/\d)|(?<=/\d\d))\b(?!/| of\b))"
+)
+DATE_IN_TEXT = re.compile(rf"(?<![\dA-Za-z/.]){NUMERIC_DATE}")
+# With a year or an ordinal's ending, since "in March 12 people came" has no date.
+WRITTEN_DATES: dict[DateOrder, str] = {
+    "day first": rf"\b{DAY}(?:(?:st|nd|rd|th) {MONTH}\b| {MONTH}\.?,? \d{{4}}\b)",
+    "month first": rf"\b{MONTH}\.? {DAY}(?:st|nd|rd|th|,? \d{{4}})\b",
+}
 
 
 def _month_name(text: str) -> str:
@@ -46,9 +70,13 @@ def _say_date(month: int, day: int, year: str | None, is_day_first: bool) -> str
         return None
     name = MONTHS[month - 1]
     words = f"the {say_ordinal(day)} of {name}" if is_day_first else f"{name} {say_ordinal(day)}"
+    return f"{words} {_say_year(year)}".strip()
+
+
+def _say_year(year: str | None) -> str:
     if not year:
-        return words
-    return f"{words} {say_pair(year) if len(year) == 2 else say_year_or_number(year)}"
+        return ""
+    return say_pair(year) if len(year) == 2 else say_year_or_number(year)
 
 
 def _say_iso_date(match: Match) -> str | None:
@@ -56,23 +84,67 @@ def _say_iso_date(match: Match) -> str | None:
     return f"{words} at" if words and match[0].endswith("T") else words
 
 
-def _say_numeric_date(match: Match) -> str | None:
-    """Say 3/4/2025 as in the US, with the month first. With dots the day comes first."""
-    first = int(match[1])
-    second = int(match[3])
-    is_version = match[2] == "." and len(match[4]) == 2 and len(match[0]) < len("01.02.03")
-    if is_version or previous_word(match).lower() == "version":
-        return None
-    if first > len(MONTHS) or (match[2] == "." and second <= len(MONTHS)):
-        return _say_date(second, first, match[4], is_day_first=True)
-    return _say_date(first, second, match[4], is_day_first=False)
-
-
-def _say_date_without_year(match: Match) -> str | None:
+def _is_numeric_date(match: Match) -> bool:
+    """Tell a match of NUMERIC_DATE from a version number, a fraction and "24/7"."""
     word = previous_word(match)
-    if word.lower() not in BEFORE_A_DATE and word not in WEEKDAYS:
+    if not match["year"]:
+        follows_date_word = word.lower() in BEFORE_A_DATE or word in WEEKDAYS
+        is_fraction = is_before_noun(match) and int(match["first"]) < int(match["second"]) <= 8
+        return follows_date_word and not is_fraction and match[0] != "24/7"
+    is_short = len(match["year"]) == 2 and len(match[0]) < len("01.02.03")
+    return not (match["separator"] == "." and is_short) and word.lower() != "version"
+
+
+def _own_order(match: Match) -> DateOrder | None:
+    """Return the order of a numeric date that has only one, as 25/12/2024 has."""
+    first = int(match["first"])
+    second = int(match["second"])
+    if 1 <= min(first, second) <= len(MONTHS) < max(first, second) <= 31:
+        return "day first" if first > second else "month first"
+    return None
+
+
+def _say_numeric_date(match: Match, text_order: DateOrder | None) -> str | None:
+    """Say a date such as 3/4/2025 in the text's order, or else as its numbers."""
+    first = int(match["first"])
+    second = int(match["second"])
+    is_possible = 1 <= min(first, second) <= len(MONTHS) and max(first, second) <= 31
+    if not (is_possible and _is_numeric_date(match)):
         return None
-    return _say_date(int(match[1]), int(match[2]), None, is_day_first=False)
+    order = _own_order(match) or text_order
+    if order == "day first" or (order is None and match["separator"] == "."):
+        return _say_date(second, first, match["year"], is_day_first=True)
+    if order == "month first" or first == second:
+        return _say_date(first, second, match["year"], is_day_first=False)
+    return f"{say_integer(first)} {say_integer(second)} {_say_year(match['year'])}".strip()
+
+
+def with_chinese_dates(line: str, text_order: DateOrder | None) -> str:
+    """Write a Chinese line's dates such as 3/4/2025 so that wetext has no month to guess."""
+
+    def rewrite(match: Match) -> str:
+        first, second, year = match.group("first", "second", "year")
+        if len(year or "") != 4:
+            return match[0]
+        order = _own_order(match) or text_order
+        if order is None:
+            return f"{int(first)}\u3001{int(second)}\u3001{year}年"
+        month, day = (second, first) if order == "day first" else (first, second)
+        return f"{year}年{int(month)}月{int(day)}日"
+
+    return DATE_IN_TEXT.sub(rewrite, line)
+
+
+def date_order(text: str) -> DateOrder | None:
+    """Return the order that a text's dates show. None if none shows one, or if they disagree.
+
+    Dates that name their month count only if no numeric date shows an order.
+    """
+    numeric_dates = DATE_IN_TEXT.finditer(text)
+    orders = {_own_order(match) for match in numeric_dates if _is_numeric_date(match)} - {None}
+    if not orders:
+        orders = {order for order, pattern in WRITTEN_DATES.items() if re.search(pattern, text)}
+    return orders.pop() if len(orders) == 1 else None
 
 
 def _say_days(match: Match) -> str:
@@ -149,10 +221,13 @@ def _say_duration(match: Match) -> str:
     return f"{' '.join(earlier)} and {last}" if earlier else last
 
 
+def numeric_date_rule(text_order: DateOrder | None) -> Rule:
+    """Return the rule for dates such as 3/4/2025, in a text whose `date_order` is given."""
+    return rule(NUMERIC_DATE, partial(_say_numeric_date, text_order=text_order))
+
+
 RULES = (
     rule(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)(?:T(?=\d\d:)|\b(?![-/.]\d))", _say_iso_date),
-    rule(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b(?![-/.]\d)", _say_numeric_date),
-    rule(r"(\d\d?)/(\d\d?)\b(?!/| of\b)", _say_date_without_year),
     rule(
         rf"(?:(?P<start>{CLOCK}) ?- ?)?(?P<clock>{CLOCK}){HALF_OF_DAY}", _say_time_with_half_of_day
     ),

@@ -5,19 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pipelines.speech.reading import abbreviations, addresses, dates, maths, measures, money, roman
+from pipelines.speech.reading.pronunciations import GivenWord
 from pipelines.speech.reading.rule import Rule
 
-# The more particular a kind is, the earlier it comes.
-RULES = (
-    *addresses.WEB_RULES,
-    *dates.RULES,
-    *money.RULES,
-    *measures.RULES,
-    *addresses.NUMBER_RULES,
-    *roman.RULES,
-    *abbreviations.RULES,
-    *maths.RULES,
-)
 # A rule sees no more than this many characters, so one that fails has not scanned the whole line.
 MAX_STRETCH = 400
 # What is taken as it is when no rule matches: a word, or else one character.
@@ -29,25 +19,50 @@ class Piece(NamedTuple):
 
     typed: str
     words: str | None  # None if it is said as it is typed
+    phonemes: tuple[str, ...] = ()  # if the text gives them
 
 
-def read_english(line: str, rules: Sequence[Rule] = RULES) -> Iterator[Piece]:
+def rules_for(date_order: dates.DateOrder | None) -> tuple[Rule, ...]:
+    """Return the rules for one text. The more particular a kind is, the earlier it comes."""
+    return (
+        *addresses.WEB_RULES,
+        dates.numeric_date_rule(date_order),
+        *dates.RULES,
+        *money.RULES,
+        *measures.RULES,
+        *addresses.NUMBER_RULES,
+        *roman.RULES,
+        *abbreviations.RULES,
+        *maths.RULES,
+    )
+
+
+def read_english(
+    line: str, rules: Sequence[Rule], given: Iterable[GivenWord] = ()
+) -> Iterator[Piece]:
     """Cut a tidy line into pieces, whose typed texts join into the line again."""
     position = 0
-    while position < len(line):
-        piece = _read_at(line, position, rules)
+    for word in given:
+        yield from _read_between(line, position, word.start, rules)
+        yield Piece(line[word.start : word.end], None, word.phonemes)
+        position = word.end
+    yield from _read_between(line, position, len(line), rules)
+
+
+def _read_between(line: str, position: int, end: int, rules: Sequence[Rule]) -> Iterator[Piece]:
+    while position < end:
+        piece = _read_at(line, position, end, rules)
         position += len(piece.typed)
         yield piece
 
 
-def _read_at(line: str, position: int, rules: Sequence[Rule]) -> Piece:
-    end = position + MAX_STRETCH
+def _read_at(line: str, position: int, end: int, rules: Sequence[Rule]) -> Piece:
     for rule in rules:
-        match = rule.pattern.match(line, position, end)
+        match = rule.pattern.match(line, position, min(end, position + MAX_STRETCH))
         words = rule.say(match) if match and match[0] else None
         if match and words is not None:
             return Piece(match[0], words)
-    plain = PLAIN.match(line, position)
+    plain = PLAIN.match(line, position, end)
     assert plain is not None
     return Piece(plain[0], None)
 

@@ -14,16 +14,20 @@ MAX_HEADING_LENGTH = 45  # characters; a longer line was more likely wrapped
 MAX_ITEM_WORDS = 3  # in a list that has no bullets
 MAX_NESTING = 200  # of lists and quotations; the parser skips what lies deeper
 
-# An indented paragraph is no code, and HTML is removed beforehand.
+# An indented paragraph is no code, and fenced code and HTML are removed beforehand.
 MARKDOWN = MarkdownIt("commonmark", {"html": False, "maxNesting": MAX_NESTING}).enable(
     ["table", "strikethrough"]
 )
-MARKDOWN.disable(["code", "inline"])
+MARKDOWN.disable(["code", "fence", "inline"])
 # What is inside a block has its own parser, because each unclosed bracket is scanned to this depth.
 INLINE_MARKDOWN = MarkdownIt("commonmark", {"html": False, "maxNesting": 8}).enable("strikethrough")
 ATTRIBUTES = r"""(?:\s+[\w-]+=(?:"[^"<]*"|'[^'<]*'|[^\s<>"']+))*\s*/?"""
-BLOCK_TAGS = "p|div|h[1-6]|ul|ol|li|table|tr|blockquote|hr|section|article|html|head|body|title|pre"
+BLOCK_TAGS = (
+    "p|div|h[1-6]|ul|ol|li|table|tr|blockquote|hr|section|article|html|head|body|title|pre|details"
+    "|summary|answer|response"  # some language models put their reply into the last two
+)
 INLINE_TAGS = "a|b|i|u|s|em|span|code|font|small|mark|sub|sup|img|speak|emphasis|prosody|break"
+ORNAMENT = re.compile(r"(?m)~{3,}|^(?:`{3,}|\+{3,})[ \t]*$")  # as between two scenes
 HIDDEN_HTML = re.compile(
     r"(?is)<!--(?:(?!<!--).){0,2000}?-->|<!doctype[^<>]*>"
     r"|<(script|style)\b(?:(?!<\1\b).){0,9000}?</\1>"
@@ -43,6 +47,7 @@ def plain_lines(text: str, left_out: list[str], keep_strong: bool = False) -> li
     `keep_strong` keeps the tag <strong>, with which Fun-CosyVoice3 stresses a word.
     """
     environment: dict[str, Any] = {}
+    text = ORNAMENT.sub("\n\n", text)
     tokens = MARKDOWN.parse(_remove_html(text, left_out, keep_strong), environment)
     left_out += [link["href"] for link in environment.get("references", {}).values()]
 
@@ -53,13 +58,10 @@ def plain_lines(text: str, left_out: list[str], keep_strong: bool = False) -> li
         starts_paragraph |= token.level == 0
         if token.type == "list_item_open" and token.info:
             prefix = f"{token.info}{'.' if len(token.info) > 2 else ','} "
-        if token.type not in ("inline", "fence"):
+        if token.type != "inline":
             continue
-        content = token.content
-        if token.type == "inline":
-            (inline,) = INLINE_MARKDOWN.parseInline(content, environment)
-            content = _plain_text(inline, left_out)
-        for line in _unwrap(prefix + content):
+        (inline,) = INLINE_MARKDOWN.parseInline(token.content, environment)
+        for line in _unwrap(prefix + _plain_text(inline, left_out)):
             lines.append(Line(line, starts_paragraph))
             starts_paragraph = False
         prefix = ""

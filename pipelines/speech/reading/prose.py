@@ -3,10 +3,13 @@
 import re
 
 from pipelines.speech.reading import english
+from pipelines.speech.reading.blocks import without_blocks
 from pipelines.speech.reading.chinese import read_chinese
+from pipelines.speech.reading.dates import date_order, with_chinese_dates
 from pipelines.speech.reading.language import Language, detect_language
 from pipelines.speech.reading.markup import plain_lines
 from pipelines.speech.reading.notes import notes_on_left_out
+from pipelines.speech.reading.pronunciations import without_pronunciations
 from pipelines.speech.reading.rule import rule
 from pipelines.speech.reading.typography import tidy_typography
 
@@ -15,16 +18,27 @@ OTHER_LANGUAGE = "Only English and Chinese are normalised, so other text keeps i
 
 # Such as [breath], the phoneme [AA1] and <strong>, which the models know.
 MODEL_TAG = rule(r"(?:\[[^\W\d]\w{0,15}\]|</?(?:strong|laughter)>)+", lambda match: match[0])
-ENGLISH_RULES = (MODEL_TAG, *english.RULES)
+
+
+def as_for_a_listener(text: str, left_out: list[str]) -> str:
+    """Return a text without its blocks and its phonemes, and put those into `left_out`."""
+    return without_pronunciations(without_blocks(text, left_out), left_out)
 
 
 class ProseReader:
     """Normalises the paragraphs or the cues of one text, and keeps notes on them."""
 
     def __init__(self, whole_text: str) -> None:
+        whole_text = as_for_a_listener(whole_text, [])
         self._usual_language = detect_language(whole_text)
+        self._date_order = date_order(tidy_typography(whole_text))
+        self._rules = (MODEL_TAG, *english.rules_for(self._date_order))
         self._left_out: list[str] = []
         self._has_unread_digits = False
+
+    def for_a_listener(self, text: str) -> str:
+        """Return the text, or one cue, without its blocks and its phonemes, which are noted."""
+        return as_for_a_listener(text, self._left_out)
 
     def read(self, paragraph: str) -> str:
         """Return a paragraph as words. One that needs no normalising comes back as it was typed."""
@@ -36,7 +50,7 @@ class ProseReader:
         is_english = language == "english"
         tidy = tidy_typography(paragraph) if is_english else paragraph
         lines = [line.text for line in plain_lines(tidy, self._left_out, keep_strong=True)]
-        lines = [self._read_english(line) if is_english else read_chinese(line) for line in lines]
+        lines = list(map(self._read_english if is_english else self._read_chinese, lines))
         full_stop = "." if is_english else "\u3002"
         ended = [line + full_stop * line[-1:].isalnum() for line in lines[:-1]]
         words = " ".join([*ended, *lines[-1:]])
@@ -56,8 +70,11 @@ class ProseReader:
             return language
         return self._usual_language
 
+    def _read_chinese(self, line: str) -> str:
+        return read_chinese(with_chinese_dates(line, self._date_order))
+
     def _read_english(self, line: str) -> str:
-        pieces = list(english.read_english(line, ENGLISH_RULES))
+        pieces = list(english.read_english(line, self._rules))
         self._left_out += english.left_out(pieces)
         parts = []
         needs_space = False

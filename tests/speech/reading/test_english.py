@@ -11,19 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipelines.checkpoints.cmudict import read_dictionary
-from pipelines.core.entry import ASSETS
 from pipelines.speech.built_in.text import as_spoken, normalise_text
 from pipelines.speech.reading.prose import ProseReader
 
 ROWS = Path(__file__).with_name("lines.tsv").read_text("utf-8").splitlines()[1:]
 LINES = [row.split("\t") for row in ROWS]
 SIGNS = [*"0123456789 .,:/-$€£%°'\"#<>=+*^~&@[]()\n½²⁶−±×٣", "am", "km", "St", "IV", "May ", "000"]
-
-
-@pytest.fixture(scope="module")
-def dictionary():
-    return read_dictionary(ASSETS / "voice" / "cmudict.dict.xz")
 
 
 @pytest.mark.parametrize(("kind", "typed", "said"), LINES, ids=[line[1] for line in LINES])
