@@ -46,7 +46,7 @@ class _Speech:
         self.voice = voice
         self.settings = settings
         self.run = run
-        self.reader = Reader(voice)
+        self.reader = Reader(voice, settings.words_to_speak)
         self.tally = Tally()
         self.renderer = StreamingRenderer(voice, settings.speed, settings.seed)
         self.track = Track(SAMPLE_RATE, run.options)

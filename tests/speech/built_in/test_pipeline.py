@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import pipelines
 from pipelines import CheckpointError, InputError
 from pipelines.checkpoints.cmudict import read_dictionary
 from tests.support import ROOT, run
@@ -65,3 +66,19 @@ def test_a_truncated_dictionary_is_named(kept_bytes, tmp_path):
     (path := tmp_path / "cmudict.dict.xz").write_bytes(whole[:kept_bytes])
     with pytest.raises(CheckpointError, match=r"cmudict\.dict\.xz: it is cut short"):
         read_dictionary(path)
+
+
+def test_a_cue_follows_the_dates_of_the_other_cues():
+    script = (
+        "1\n00:00:00,000 --> 00:00:04,000\nFrom 3/4/2025\n\n"
+        "2\n00:00:04,000 --> 00:00:09,000\nto 25/12/2025, in the [wind](/W IH1 N D/).\n"
+    )
+    result = pipelines.run(pipelines.SpeechRecipe(model="small-voice", script=script, seed=1))
+    assert result.spoken.startswith("from the third of april")
+    assert result.spoken.endswith("in the wind.")
+
+
+def test_a_text_that_is_all_reasoning_is_refused_as_such():
+    recipe = pipelines.SpeechRecipe(model="small-voice", text="<think>The user wants", seed=1)
+    with pytest.raises(pipelines.InputError, match="once this is left out: reasoning"):
+        pipelines.run(recipe)
