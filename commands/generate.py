@@ -2,7 +2,6 @@
 
 import inspect
 import keyword
-import os
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -14,7 +13,6 @@ from commands.terminal import run_and_report
 from pipelines.catalog import registry
 from pipelines.core.knobs import Knob
 from pipelines.core.recipe import Recipe
-from pipelines.files.text import read_text
 from pipelines.sharing.links import LOCAL_PAGE
 
 
@@ -50,25 +48,20 @@ def add_command(
 
 def recipe_from_flags(recipe_class: type[Recipe], flags: dict[str, Any]) -> Recipe:
     """Make a recipe from its knobs' flags, of which those that were not given are None."""
-    settings = {name.removesuffix("_"): value for name, value in flags.items() if value is not None}
+    settings = given_settings(flags)
     if "model" not in settings:
         device = settings.get("device", "auto")
         settings["model"] = choose_default_model(recipe_class.models(), device).name
+    return recipe_class(**settings)
 
-    knobs = recipe_class.knobs()
-    text_files = {}
+
+def given_settings(flags: dict[str, Any]) -> dict[str, Any]:
+    """Return the flags that were given, by their knobs' keys. Any model's path becomes a name."""
+    settings = {name.removesuffix("_"): value for name, value in flags.items() if value is not None}
     for key, value in settings.items():
         if key in registry.ADD_FUNCTIONS:
             settings[key] = registry.ADD_FUNCTIONS[key](value)
-        # Not Path.is_file, which raises an error for a value that is too long to be a file's name.
-        elif knobs[key].text_file and os.path.isfile(value):  # noqa: PTH113
-            settings[key] = read_text(value, knobs[key].text_file)
-            text_files[key] = value
-
-    recipe = recipe_class(**settings)
-    for key, path in text_files.items():
-        recipe = recipe.read_from(path, key)
-    return recipe
+    return settings
 
 
 def _parameter(knob: Knob) -> inspect.Parameter:

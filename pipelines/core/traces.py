@@ -1,7 +1,7 @@
 """What happened inside a run, as plain data. A run of several pictures traces the first."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -125,3 +125,4 @@ class SpeechTrace(Trace):
 
     passages: list[list[TimedToken]]
     words: list[TimedText]
+    decoding_recipe: dict[str, Any] = field(default_factory=dict)  # as its result has it

@@ -4,9 +4,35 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from pipelines.core.traces import TimedText
+from pipelines.speech.heard import mark_as_cut
 from pipelines.speech.reading.sentences import split_sentences
 
 MAX_CAPTION_LENGTH = 80  # characters: two lines
+MAX_CUT_EXCERPT = 60  # characters that name a cut passage, and fit one caption with its mark
+
+
+def caption_words(words: Sequence[TimedText], typed: Sequence[str]) -> list[TimedText]:
+    """Return the captions of a sentence's first words, given what was typed for all its words.
+
+    Of several words for one price or date, the first has the typed text, and the others none.
+    """
+    texts = list(typed[: len(words)])
+    stops_within_a_price = len(words) < len(typed) and not typed[len(words)]
+    if stops_within_a_price:
+        first = max((index for index, text in enumerate(texts) if text), default=0)
+        texts[first:] = [f"{word.text} " for word in words[first:]]
+    pieces = [word._replace(text=text) for word, text in zip(words, texts, strict=True)]
+    return make_captions([piece for piece in pieces if piece.duration])
+
+
+def caption_passage(passage: TimedText, is_cut: bool) -> list[TimedText]:
+    """Return the captions of a passage whose words have no times. A cut one gets only one."""
+    if not is_cut:
+        return make_captions([passage])
+    text = passage.text
+    if len(text) > MAX_CUT_EXCERPT:
+        text = textwrap.wrap(text, MAX_CUT_EXCERPT)[0] + "\u2026"
+    return [passage._replace(text=mark_as_cut(text))]
 
 
 def make_captions(pieces: Sequence[TimedText]) -> list[TimedText]:

@@ -31,7 +31,7 @@ def relative_cost(settings: SpeechSettings) -> float:
     if not is_built_in:
         vocoding = PUBLISHED_VOCODING_SHARE * mel_work(settings)
     if settings.tokens:
-        return vocoding * sum(len(row) for row in settings.tokens)
+        return vocoding * settings.given_token_count
     lengths = passage_lengths(settings)
     return sum(_sampling_cost(length, settings.kv_cache) + vocoding * length for length in lengths)
 

@@ -15,15 +15,14 @@ import numpy as np
 from pipelines.core.errors import InputError
 from pipelines.core.events import Event, Progress
 from pipelines.files.spool import Samples
+from pipelines.speech.layout import MAX_CUE_SPEED, MAX_REFITS, PlacedCue
 from pipelines.speech.reading.notes import list_some
 from pipelines.speech.script import Cue, speaker_names, usual_seconds
 from pipelines.speech.settings import SpeechSettings
 from pipelines.speech.tracing import SpokenPassage
 from pipelines.speech.track import Track
 
-MAX_SPEED = 2
 MIN_SPEED_SHARE = 0.8  # of the recipe's speed; a cue with more time than that needs ends early
-MAX_REFITS = 3
 REFIT_MARGIN = 1.01  # the silence at a sound's ends does not scale exactly with its speed
 SILENCE_SHARE = 0.02  # of a cue's peak
 EDGE_SECONDS = 0.02  # kept on each side of a cue's sound, and faded
@@ -48,6 +47,7 @@ class Take(NamedTuple):
     passages: list[SpokenPassage]
     samples: Samples  # without the silence at its ends
     skipped: int  # samples of silence that came before
+    speeds: tuple[float, ...]  # that the cue has been rendered at; the last is this take's
 
 
 class Slot(NamedTuple):
@@ -60,9 +60,17 @@ class Slot(NamedTuple):
 
 
 def dub(
-    settings: SpeechSettings, speak: SpeakCue, track: Track, notes: list[str]
+    settings: SpeechSettings,
+    speak: SpeakCue,
+    track: Track,
+    notes: list[str],
+    renders_share_noise: bool = False,
 ) -> Iterator[Event]:
-    """Add a script's cues to an empty track, which then lasts as long as any video."""
+    """Add a script's cues to an empty track, which then lasts as long as any video.
+
+    `renders_share_noise` says that each render of a cue goes on in one stream of random numbers,
+    so that its sound depends on the speeds that were tried before.
+    """
     cues = [cue for cue in settings.cues if cue.has_words]
     troubles: dict[str, list[Cue]] = defaultdict(list)
     last_end = max(cue.end for cue in settings.cues)
@@ -77,7 +85,9 @@ def dub(
             troubles[AFTER_THE_END if is_too_late else NO_TIME].append(cue)
             continue
         render = yield from speak(cue, Progress(index, len(cues), "cue"))
-        trouble = _place(render, slot, settings.speed, track) if render else NO_WORDS
+        trouble: str | None = NO_WORDS
+        if render:
+            trouble = _place(cue, render, slot, settings, track, renders_share_noise)
         if trouble:
             troubles[trouble].append(cue)
         yield Progress(index + 1, len(cues), "cue")
@@ -124,11 +134,19 @@ def _find_slot(
     return Slot(start, end, latest_end, deadline)
 
 
-def _place(render: Render, slot: Slot, speed: float, track: Track) -> str | None:
+def _place(
+    cue: Cue,
+    render: Render,
+    slot: Slot,
+    settings: SpeechSettings,
+    track: Track,
+    renders_share_noise: bool,
+) -> str | None:
     """Add a cue to the track. Return what went wrong, if anything did."""
     rate = track.sample_rate
     start = round(slot.start * rate)
-    take = _trim_silence(render(speed), rate)
+    speed = settings.speed
+    take = _make_take(render, (speed,), rate)
     shortest, longest = (round(end * rate) - start for end in (slot.end, slot.latest_end))
     if len(take.samples) <= shortest:
         take = _fit(render, take, shortest, speed, rate)
@@ -137,8 +155,20 @@ def _place(render: Render, slot: Slot, speed: float, track: Track) -> str | None
 
     room = len(take.samples) if slot.deadline == np.inf else round(slot.deadline * rate) - start
     track.add_silence(start - track.length)
-    track.add_excerpt(take.passages, _fade_edges(take.samples[:room], rate), take.skipped)
-    if len(take.samples) > room:
+    excerpt = fade_edges(take.samples[:room], rate)
+    has_own_clip = any(each.name.casefold() == cue.speaker.casefold() for each in settings.speaker)
+    placed = PlacedCue(
+        number=cue.number,
+        at=track.length / rate,
+        speed=take.speeds[-1],
+        skip=take.skipped / rate,
+        length=len(excerpt) / rate,
+        tried=take.speeds[:-1] if renders_share_noise else (),
+        speaker=cue.speaker if has_own_clip else "",
+    )
+    is_cut_short = len(take.samples) > room
+    track.add_cue(placed, take.passages, excerpt, is_cut_short)
+    if is_cut_short:
         return CUT_SHORT
     return RAN_LATE if len(take.samples) > longest else None
 
@@ -148,23 +178,25 @@ def _fit(render: Render, take: Take, wanted_length: int, usual_speed: float, rat
     speed = usual_speed
     for _ in range(MAX_REFITS):
         needed_speed = REFIT_MARGIN * speed * len(take.samples) / max(1, wanted_length)
-        speed = min(max(needed_speed, MIN_SPEED_SHARE * usual_speed), MAX_SPEED)
-        take = _trim_silence(render(speed), rate)
-        if len(take.samples) <= wanted_length or speed == MAX_SPEED:
+        speed = min(max(needed_speed, MIN_SPEED_SHARE * usual_speed), MAX_CUE_SPEED)
+        take = _make_take(render, (*take.speeds, speed), rate)
+        if len(take.samples) <= wanted_length or speed == MAX_CUE_SPEED:
             break
     return take
 
 
-def _trim_silence(passages: list[SpokenPassage], rate: int) -> Take:
+def _make_take(render: Render, speeds: tuple[float, ...], rate: int) -> Take:
+    """Render a cue at the last of these speeds, and trim the silence from its ends."""
+    passages = render(speeds[-1])
     samples = np.concatenate([passage.samples for passage in passages])
     levels = np.abs(samples.astype(np.int32))
     (audible,) = np.nonzero(levels >= SILENCE_SHARE * levels.max())
     edge = round(EDGE_SECONDS * rate)
     first = max(0, int(audible[0]) - edge)
-    return Take(passages, samples[first : audible[-1] + edge], first)
+    return Take(passages, samples[first : audible[-1] + edge], first, speeds)
 
 
-def _fade_edges(samples: Samples, rate: int) -> Samples:
+def fade_edges(samples: Samples, rate: int) -> Samples:
     """Fade a sound in and out, so that it does not click where it was cut."""
     positions = np.arange(len(samples))
     distances = np.minimum(positions, positions[::-1])

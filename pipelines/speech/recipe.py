@@ -79,7 +79,7 @@ class SpeechRecipe(SpeechSettings):
 
     def work(self) -> Work:
         if self.tokens:
-            return Work(sum(len(row) for row in self.tokens), "token")
+            return Work(self.given_token_count, "token")
         return Work(len(self.words_to_speak), "character")
 
     def relative_cost(self) -> float:

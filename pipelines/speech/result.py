@@ -1,13 +1,14 @@
 """The result of a speech run."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipelines.core.events import Dub, Output, Result, Sound
 from pipelines.core.traces import TimedText
-from pipelines.speech.settings import SpeechSettings
+from pipelines.speech.settings import CUT_OFF_KEY, SpeechSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,25 +20,29 @@ class SpeechResult(Result):
     tokens: list[int]
     hit_eos: bool  # false if a length limit cut the speech off
     ras_fallbacks: int  # how often RAS discarded a token and drew again
-    spoken: str = ""  # the text as words, as the model was asked to say it
+    spoken: str = ""  # the text as words, as far as the speech reached
     captions: list[TimedText] = field(default_factory=list)  # internal
+    # Internal: the JSON of the recipe that decodes the tokens to exactly these samples.
+    decoding_recipe: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def summary(self) -> str:
         return f"{super().summary()} · {self.facts()}"
 
     def facts(self) -> str:
-        """Describe the speech in one line: its length, its tokens and its RAS fallbacks."""
-        return (
+        """Describe the speech in one line: its length, tokens, RAS fallbacks and any cut."""
+        facts = (
             f"{len(self.samples) / self.sample_rate:.1f} s of speech, "
             f"{len(self.tokens)} tokens, {self.ras_fallbacks} RAS fallbacks"
         )
+        return facts if self.hit_eos else f"{facts}, cut off"
 
     def outputs(self) -> list[Output]:
         recipe = self.recipe
         dub = None
         if isinstance(recipe, SpeechSettings) and recipe.video:
             dub = Dub(recipe.video.path, recipe.original_volume, recipe.video.suffixes[0])
-        return [Output(Sound(self.samples, self.sample_rate), recipe.to_dict(), dub)]
+        fields = recipe.to_dict() | ({} if self.hit_eos else {CUT_OFF_KEY: True})
+        return [Output(Sound(self.samples, self.sample_rate), fields, dub)]
 
     def caption(self) -> str:
         return self.facts()

@@ -15,14 +15,16 @@ from pydantic import (
 
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import Range, knob
+from pipelines.core.processors import PROCESSED_MARK
 from pipelines.core.recipe import Recipe
 from pipelines.files.clips import Clip
 from pipelines.files.faces import Faces
 from pipelines.files.video import Video
+from pipelines.speech.layout import TokenRows, id_rows, marked_speakers, placed_cues
 from pipelines.speech.script import Cue, load_script, parse_script, speaker_names
 from pipelines.speech.segments import parse_segments
 from pipelines.speech.speakers import SpeakerVoice, assign_voices
-from pipelines.speech.token_text import TokenRows, parse_tokens
+from pipelines.speech.token_text import parse_tokens
 
 SamplingMode = Literal["ras", "greedy", "full", "top-k", "top-p"]
 RasVariant = Literal["cineforge", "cosyvoice"]
@@ -34,6 +36,23 @@ MAX_LISTED_IDS = 10_000
 # Upstream's settings for the mel flow.
 MEL_STEPS = 10
 MEL_CFG = 0.7  # as upstream counts it: 0 is no guidance
+# The fields that bear on how given tokens sound, or on how a stored recipe is read.
+DECODING_KEYS = (
+    "version",
+    "kind",
+    "model",
+    "seed",
+    "precision",
+    "weights",
+    "speed",
+    "voice",
+    "mel_steps",
+    "mel_cfg",
+    "normalise",
+    "speaker",
+    "stream",
+)
+CUT_OFF_KEY = "cut_off"  # beside the recipe in a file whose speech a token limit ended
 
 SERIALISE_AS_HASH = PlainSerializer(lambda file: file.hash if file else None)
 ClipField = Annotated[
@@ -62,10 +81,11 @@ def split_ids(value: object) -> object:
 
 
 def _load_speakers(given: object, info: ValidationInfo) -> tuple[SpeakerVoice, ...]:
-    if not given or "script" not in info.data:  # a script that was refused has its own error
+    if not given or not {"script", "tokens"} <= info.data.keys():  # one was refused, with an error
         return ()
     script = info.data["script"]
-    return assign_voices(given, speaker_names(parse_script(script)) if script else [])
+    names = speaker_names(parse_script(script)) if script else marked_speakers(info.data["tokens"])
+    return assign_voices(given, names)
 
 
 SpeakersField = Annotated[
@@ -200,7 +220,6 @@ class SpeechSettings(Recipe):
         "Tokens",
         "Ids to decode in place of speaking the text, with a semicolon or a line between passages.",
         flag_help="Ids to decode in place of speaking a text, or a file of them.",
-        text_file="token file",
         sweepable=False,
     )
     mel_steps: int = knob(
@@ -279,6 +298,29 @@ class SpeechSettings(Recipe):
         """Internal: whether the text is too long for one limit on all of its tokens."""
         return not self.script and len(self.text) > LONG_TEXT_CHARACTERS
 
+    @property
+    def given_token_count(self) -> int:
+        """Internal: how many ids there are to decode."""
+        return sum(len(row) for row in id_rows(self.tokens))
+
+    def decoding_fields(self, rows: TokenRows) -> dict[str, Any]:
+        """Internal: return the JSON of the recipe that decodes these tokens as this one would."""
+        fields = self.model_dump(mode="json", include=set(DECODING_KEYS))
+        hashes = {voice.name.casefold(): voice.hash for voice in self.speaker}
+        names = [name.casefold() for name in marked_speakers(rows)]
+        return fields | {
+            # A logits processor only chose the tokens, so they sound the same without it.
+            "weights": self.weights and self.weights.removesuffix(PROCESSED_MARK),
+            "speaker": [hashes[name] for name in names if name in hashes],
+            "tokens": [list(row) for row in rows],
+        }
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ignore_how_it_ended(cls, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The JSON in a saved sound may say that it was cut off, which is no setting."""
+        return {key: value for key, value in settings.items() if key != CUT_OFF_KEY}
+
     @model_validator(mode="before")
     @classmethod
     def _replay_older_results_as_typed(cls, settings: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -315,7 +357,7 @@ class SpeechSettings(Recipe):
             raise InputError("The text is empty. Say what to speak.")
         if not self.tokens and not any(character.isalnum() for character in self.words_to_speak):
             raise InputError("The text has nothing to say: it has no letter and no digit.")
-        token_count = sum(len(row) for row in self.tokens)
+        token_count = self.given_token_count
         if token_count > MAX_TOKENS:
             raise InputError(f"tokens may have {MAX_TOKENS} ids, not {token_count}.")
         if self.voice_text.strip() and self.voice is None:
@@ -328,6 +370,8 @@ class SpeechSettings(Recipe):
     def _check_dubbing(self) -> None:
         if self.video and not self.script:
             raise InputError("A video needs a script, which says what to speak and when.")
+        if self.stream and placed_cues(self.tokens):
+            raise InputError("The tokens of a dub cannot use stream.")
         if not self.script:
             return
         if self.tokens:

@@ -12,8 +12,10 @@ class TextSpan(NamedTuple):
     """Some text, and the draws of its passage that speak it."""
 
     text: str  # as it is said
-    draws: range
-    caption: str = ""  # as a subtitle has it, with any space that follows
+    draws: range  # empty for a word that was not reached
+    caption: str = ""  # a word as a subtitle has it, with any space that follows
+    is_word: bool = True  # or else a whole passage, from a model that does not time its words
+    hit_limit: bool = False  # a token limit ended the passage
 
 
 class SpokenPassage(NamedTuple):
@@ -24,6 +26,7 @@ class SpokenPassage(NamedTuple):
     samples: Samples
     pause_seconds: float = 0  # of silence, at the start of the samples
     spans: Sequence[TextSpan] = ()
+    ids: Sequence[int] = ()  # that give this sound, as a row of the `tokens` knob
 
 
 def time_tokens(

@@ -1,14 +1,16 @@
-"""A run's finished sound, built up passage by passage, with the times of its words.
+"""A run's finished sound, built up passage by passage, with its words and its tokens' layout.
 
 It keeps nothing large in memory, so a book takes little more than a sentence.
 """
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pipelines.core.recipe import RunOptions
+from pipelines.core.recipe import Recipe, RunOptions
 from pipelines.core.traces import (
     BYTES_PER_DRAW,
     SpeechTrace,
@@ -17,7 +19,10 @@ from pipelines.core.traces import (
     require_trace_fits,
 )
 from pipelines.files.spool import BLOCK_SAMPLES, Samples, SampleSpool
-from pipelines.speech.captions import make_captions
+from pipelines.speech.captions import caption_passage, caption_words
+from pipelines.speech.heard import Heard, heard_part, judge_span, mark_as_cut
+from pipelines.speech.layout import End, Pause, PlacedCue
+from pipelines.speech.settings import SpeechSettings
 from pipelines.speech.tracing import SpokenPassage, time_text, time_tokens
 
 MAX_DRAWS_WITH_LISTS = 10_000  # of candidates, in the page's trace; it shows fewer draws than this
@@ -34,11 +39,18 @@ class Track:
         self._trace = SpeechTrace([], []) if options.trace else None
         self._draws_traced = 0
         self._ras_fallbacks = 0
+        self._texts: list[tuple[str, list[tuple[str, Heard]]]] = []  # each with its spans so far
+        self._rows: list[tuple[int | str, ...]] = []  # the value of `tokens` that makes this sound
+        self._rows_length = 0  # in samples; any more are silence that no row accounts for yet
 
     @property
     def length(self) -> int:
         """The number of samples so far."""
         return self._spool.length
+
+    def start_text(self, text: str) -> None:
+        """Take the words of the text, or of the cue, that the next passages are to speak."""
+        self._texts.append((text, []))
 
     def add_silence(self, length: int) -> None:
         """Add this many samples of silence, or none if that is negative."""
@@ -47,10 +59,41 @@ class Track:
 
     def add_passage(self, passage: SpokenPassage) -> None:
         """Add all of a passage's sound."""
-        self.add_excerpt([passage], passage.samples, skipped=0)
+        if self.length > self._rows_length:
+            pause = Pause((self.length - self._rows_length) / self.sample_rate)
+            self._rows.append(tuple(pause.marks()))
+        self._add_excerpt([passage], passage.samples, skipped=0, is_cut_short=False)
 
-    def add_excerpt(
-        self, passages: Sequence[SpokenPassage], excerpt: Samples, skipped: int
+    def add_cue(
+        self,
+        cue: PlacedCue,
+        passages: Sequence[SpokenPassage],
+        excerpt: Samples,
+        is_cut_short: bool = False,
+    ) -> None:
+        """Add the part of a cue's passages that is heard. `is_cut_short` if speech followed it."""
+        self._rows.append(tuple(cue.marks()))
+        self._add_excerpt(passages, excerpt, round(cue.skip * self.sample_rate), is_cut_short)
+
+    def result_fields(self, recipe: Recipe) -> dict[str, Any]:
+        """End the track, and return the arguments of a `SpeechResult` that come from it."""
+        assert isinstance(recipe, SpeechSettings)
+        if self.length > self._rows_length:
+            self._rows.append(tuple(End(self.length / self.sample_rate).marks()))
+        decoding_recipe = recipe.decoding_fields(tuple(self._rows))
+        texts = (heard_part(text, spans) for text, spans in self._texts)
+        return {
+            "samples": self._spool.finish(),
+            "sample_rate": self.sample_rate,
+            "ras_fallbacks": self._ras_fallbacks,
+            "spoken": "\n".join(text for text in texts if text),
+            "captions": self._captions,
+            "decoding_recipe": decoding_recipe,
+            "trace": self._trace and replace(self._trace, decoding_recipe=decoding_recipe),
+        }
+
+    def _add_excerpt(
+        self, passages: Sequence[SpokenPassage], excerpt: Samples, skipped: int, is_cut_short: bool
     ) -> None:
         """Add a part of some passages' joined sound, which starts `skipped` samples into it."""
         rate = self.sample_rate
@@ -58,30 +101,37 @@ class Track:
         start = (self.length - skipped) / rate
         for passage in passages:
             seconds = len(passage.samples) / rate
-            self._record(passage, start, seconds, heard)
+            tokens = time_tokens(passage, start, seconds, heard)
+            self._record_tokens(passage, tokens)
+            self._record_words(passage, tokens, cut_at=heard[1] if is_cut_short else math.inf)
             start += seconds
         self._spool.append(excerpt)
+        self._rows_length = self.length
 
-    def result_fields(self) -> dict[str, Any]:
-        """End the track, and return the arguments of a `SpeechResult` that come from it."""
-        return {
-            "samples": self._spool.finish(),
-            "sample_rate": self.sample_rate,
-            "ras_fallbacks": self._ras_fallbacks,
-            "captions": self._captions,
-            "trace": self._trace,
-        }
-
-    def _record(
-        self, passage: SpokenPassage, start: float, seconds: float, heard: tuple[float, float]
-    ) -> None:
+    def _record_tokens(self, passage: SpokenPassage, tokens: list[TimedToken]) -> None:
         self._ras_fallbacks += sum(draw.fell_back for draw in passage.draws)
-        tokens = time_tokens(passage, start, seconds, heard)
-        pieces = [time_text(span.caption, span.draws, tokens) for span in passage.spans]
-        self._captions += make_captions([piece for piece in pieces if piece.duration])
+        if passage.ids:
+            self._rows.append(tuple(passage.ids))
         if self._trace:
-            words = [time_text(span.text, span.draws, tokens) for span in passage.spans]
             self._trace.passages.append(self._within_limits(tokens))
+
+    def _record_words(
+        self, passage: SpokenPassage, tokens: list[TimedToken], cut_at: float
+    ) -> None:
+        words: list[TimedText] = []
+        for span in passage.spans:
+            heard = judge_span(span, tokens, cut_at)
+            self._texts[-1][1].append((span.text, heard))
+            if heard is Heard.NOT:
+                continue
+            timed = time_text(span.text, span.draws, tokens)
+            is_cut = heard is Heard.PARTLY
+            words.append(timed._replace(text=mark_as_cut(span.text)) if is_cut else timed)
+            if not span.is_word:
+                self._captions += caption_passage(timed, is_cut)
+        if words and passage.spans[0].is_word:
+            self._captions += caption_words(words, [span.caption for span in passage.spans])
+        if self._trace:
             self._trace.words.extend(word for word in words if word.duration)
 
     def _within_limits(self, tokens: list[TimedToken]) -> list[TimedToken]:

@@ -40,9 +40,10 @@ def test_times_by_hand():
     )
     second = SpokenPassage([Draw(8)], [8], np.zeros(5, np.int16), spans=[TextSpan("c", range(1))])
     track = Track(sample_rate=10, options=RunOptions(trace=True))
+    track.start_text("a b mute c")
     track.add_passage(first)
     track.add_passage(second)
-    trace = track.result_fields()["trace"]
+    trace = track.result_fields(SpeechRecipe(**GREETING))["trace"]
 
     assert trace.words == [("a", 1, 2), ("b", 3, 1), ("c", 4, 0.5)]
     assert [timed.start for timed in trace.passages[0]] == [1, 2, 3, 3, 4, 4]

@@ -17,6 +17,8 @@ from pipelines.speech.built_in.reader import Reader
 from pipelines.speech.built_in.rendering import StreamingRenderer, render_sentence
 from pipelines.speech.built_in.sampling import SentenceTokens, Tally, Utterance
 from pipelines.speech.dubbing import Render, dub
+from pipelines.speech.given_tokens import decode_given_tokens
+from pipelines.speech.layout import Ids, PlacedCue
 from pipelines.speech.result import SpeechResult
 from pipelines.speech.script import Cue
 from pipelines.speech.settings import SpeechSettings
@@ -31,7 +33,8 @@ def generate(settings: SpeechSettings, run: RunState) -> Stream:
     with POOL.lease(run, load_built_in_voice) as voice:
         speech = _Speech(voice, settings, run)
         if settings.tokens:
-            yield from speech.decode_given_tokens()
+            require_in_vocabulary(settings.tokens, voice.end_token + 1)
+            yield from decode_given_tokens(settings, speech)
         elif settings.script:
             yield from dub(settings, speech.speak_cue, speech.track, run.notes)
         else:
@@ -59,6 +62,7 @@ class _Speech:
             sentences = self.reader.read(settings.text)
         if not sentences:
             raise InputError("The text has nothing that this voice can say. It reads English.")
+        self.track.start_text(self.reader.spoken[-1])
 
         total = sum(len(sentence.phonemes) for sentence in sentences)
         utterance = Utterance(
@@ -68,7 +72,7 @@ class _Speech:
             if sentence.starts_paragraph and self.track.length:
                 pause = np.zeros(round(settings.paragraph_pause * SAMPLE_RATE), np.int16)
                 self.track.add_silence(len(pause))
-                yield from self._play(pause)
+                yield from self.play(pause)
 
             sampled = SentenceTokens()
             for _ in run.time_iteration("sample", utterance.sample(sentence, sampled)):
@@ -76,7 +80,7 @@ class _Speech:
                 if run.options.previews:
                     with run.time_stage("decode"):
                         piece = self.renderer.early_piece(sampled)
-                    yield from self._play(piece)
+                    yield from self.play(piece)
             progress = Progress(self.tally.phonemes_done, total, "phoneme")
             yield from self._finish_sentence(sampled, progress)
             if utterance.is_over:
@@ -86,6 +90,9 @@ class _Speech:
         """Sample a cue's tokens, and return what turns them into sound."""
         with self.run.time_stage("text"):
             sentences = self.reader.read(cue.text)
+        if not sentences:
+            return None
+        self.track.start_text(self.reader.spoken[-1])
         seed = self.settings.seed + cue.number  # so that editing one cue changes no other
         utterance = Utterance(
             self.voice, self.settings, sentences, seed, self.tally, self.run.options
@@ -97,28 +104,23 @@ class _Speech:
                 yield progress
             if utterance.is_over:
                 break
+        return self._cue_renderer(all_sampled, seed)
 
-        def render(speed: float) -> list[SpokenPassage]:
-            with self.run.time_stage("decode"):
-                return [render_sentence(self.voice, each, speed, seed) for each in all_sampled]
+    def decode_passage(self, ids: Ids, index: int, count: int) -> Iterator[Progress | Sound]:
+        """Add the sound of one of the recipe's own `count` passages."""
+        yield from self._finish_sentence(self._take_given(ids), Progress(index, count, "passage"))
+        yield Progress(index + 1, count, "passage")
 
-        return render if sentences else None
+    def decode_cue(self, cue: PlacedCue, progress: Progress) -> Generator[Progress, None, Render]:
+        """Return what turns one of the recipe's own cues into sound."""
+        yield progress
+        given = [self._take_given(ids) for ids in cue.passages]
+        return self._cue_renderer(given, self.settings.seed + cue.number)
 
-    def decode_given_tokens(self) -> Iterator[Progress | Sound]:
-        """Turn the recipe's own tokens into sound, passage by passage."""
-        passages = self.settings.tokens
-        end_token = self.voice.end_token
-        require_in_vocabulary(passages, end_token + 1)
-        for number, passage in enumerate(passages, start=1):
-            with self.run.time_stage("sample"):
-                tokens = [token for token in passage if token != end_token]
-                sampled = SentenceTokens(tokens, [Draw(token) for token in passage])
-            self.tally.tokens += tokens
-            yield from self._finish_sentence(
-                sampled, Progress(number - 1, len(passages), "passage")
-            )
-            yield Progress(number, len(passages), "passage")
-        self.tally.final_eos = end_token  # no limit cut them off
+    def play(self, samples: Samples) -> Iterator[Sound]:
+        """Yield some samples as a `Sound`, if the caller wants them early."""
+        if self.run.options.previews and len(samples):
+            yield Sound(samples, SAMPLE_RATE)
 
     def result(self) -> SpeechResult:
         """Return the result, once all has been spoken."""
@@ -127,12 +129,12 @@ class _Speech:
         if self.settings.include_eos and tally.final_eos is not None:
             tokens = [*tokens, tally.final_eos]
         self.run.notes += self.reader.notes() + self._notes_on_limits()
+        run_fields = self.run.result_fields(self.voice.fingerprint)
         return SpeechResult(
             tokens=tokens,
             hit_eos=tally.final_eos is not None and not tally.reached_max_tokens,
-            spoken="\n".join(self.reader.spoken),
-            **self.track.result_fields(),
-            **self.run.result_fields(self.voice.fingerprint),
+            **self.track.result_fields(run_fields["recipe"]),
+            **run_fields,
         )
 
     def _finish_sentence(
@@ -144,11 +146,22 @@ class _Speech:
                 yield progress
             else:
                 self.track.add_passage(passage)
-                yield from self._play(self.renderer.last_piece(sampled, passage))
+                yield from self.play(self.renderer.last_piece(sampled, passage))
 
-    def _play(self, samples: Samples) -> Iterator[Sound]:
-        if self.run.options.previews and len(samples):
-            yield Sound(samples, SAMPLE_RATE)
+    def _take_given(self, ids: Ids) -> SentenceTokens:
+        """Count a given passage, and return it as if it had been sampled."""
+        with self.run.time_stage("sample"):
+            tokens = [token for token in ids if token != self.voice.end_token]
+            self.tally.tokens += tokens
+            self.tally.final_eos = self.voice.end_token  # no limit cut them off
+            return SentenceTokens(tokens, [Draw(token) for token in ids])
+
+    def _cue_renderer(self, sentences: list[SentenceTokens], seed: int) -> Render:
+        def render(speed: float) -> list[SpokenPassage]:
+            with self.run.time_stage("decode"):
+                return [render_sentence(self.voice, each, speed, seed) for each in sentences]
+
+        return render
 
     def _notes_on_limits(self) -> list[str]:
         tally = self.tally

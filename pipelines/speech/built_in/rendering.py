@@ -50,7 +50,8 @@ def render_in_steps(
             yield None
         waveform = GAIN * require_finite_output(block)
         spool.append((waveform.clamp(-1, 1) * 32767).round().short().numpy())
-    yield SpokenPassage(sampled.draws, sounds, spool.finish(), pause_seconds, sampled.words)
+    ids = tuple(sampled.tokens) or (voice.end_token,)  # even a silent sentence has its pause
+    yield SpokenPassage(sampled.draws, sounds, spool.finish(), pause_seconds, sampled.words, ids)
 
 
 def _decode_frames(voice: BuiltInVoice, tokens: Sequence[int]) -> Generator[None, None, Tensor]:

@@ -103,6 +103,7 @@ class Utterance:
             tally.phonemes_cut_off += len(new_tokens) == phoneme_limit
             tally.final_eos = decoded.tokens[-1] if is_last and decoded.hit_eos else None
             if not tokens_left:
+                sampled.words += [TextSpan(word.text, range(0), word.typed) for word in words]
                 tally.reached_max_tokens = True
                 self.is_over = not settings.is_long_text
                 return

@@ -27,13 +27,16 @@ from pipelines.speech.cosyvoice.text import TextPreparer
 from pipelines.speech.cosyvoice.voice_features import VoiceFeatures, voice_features
 from pipelines.speech.decode import Context, Decoded, decode_steps
 from pipelines.speech.dubbing import Render, dub
+from pipelines.speech.given_tokens import decode_given_tokens
 from pipelines.speech.language_models import NativeLM
+from pipelines.speech.layout import Ids, PlacedCue, TokenRows, id_rows, marked_speakers, placed_cues
+from pipelines.speech.reading.notes import list_some
 from pipelines.speech.result import SpeechResult
 from pipelines.speech.sampler import SpeechSampler
 from pipelines.speech.script import Cue
 from pipelines.speech.segments import parse_segments
 from pipelines.speech.settings import SpeechSettings
-from pipelines.speech.token_text import TokenRows, require_in_vocabulary
+from pipelines.speech.token_text import require_in_vocabulary
 from pipelines.speech.tracing import SpokenPassage, TextSpan
 from pipelines.speech.track import Track
 
@@ -52,6 +55,14 @@ class Voice(NamedTuple):
     transcript: str
 
 
+class MadePassage(NamedTuple):
+    """A passage of a cue, which lacks only a speed to become sound."""
+
+    decoded: Decoded
+    text: str
+    mel: Tensor | None  # None if it makes no sound
+
+
 @torch.inference_mode()
 def generate(settings: SpeechSettings, run: RunState) -> Stream:
     """Yield progress, with `stream` also pieces of sound, and then the `SpeechResult`."""
@@ -59,9 +70,12 @@ def generate(settings: SpeechSettings, run: RunState) -> Stream:
     with POOL.lease(run, load_cosyvoice_model) as model:
         speech = _Speech(model, settings, run)
         if settings.tokens:
-            yield from speech.decode_given_tokens()
+            _check_given_tokens(settings.tokens)
+            yield from decode_given_tokens(settings, speech)
         elif settings.script:
-            yield from dub(settings, speech.speak_cue, speech.track, run.notes)
+            yield from dub(
+                settings, speech.speak_cue, speech.track, run.notes, renders_share_noise=True
+            )
         else:
             yield from speech.speak_text()
     yield speech.result()
@@ -96,13 +110,14 @@ class _Speech:
             texts = self.texts.split(settings.text)
         if not texts:
             raise InputError("The text is empty. Say what to speak.")
+        self.track.start_text(self.texts.spoken[-1])
 
         passages = self._passages(settings, [each.text for each in texts], voice)
         for index, passage in enumerate(self.run.time_iteration("condition", passages)):
             if texts[index].starts_paragraph and self.track.length:
                 pause = np.zeros(round(settings.paragraph_pause * SAMPLE_RATE), np.int16)
                 self.track.add_silence(len(pause))
-                yield from self._play(pause)
+                yield from self.play(pause)
             report = _reporter(index, len(texts))
             stream = self._new_stream(voice)
             decoded = yield from self._sample(passage, report, stream)
@@ -115,6 +130,7 @@ class _Speech:
             texts = [each.text for each in self.texts.split(cue.text)]
         if not texts:
             return None
+        self.track.start_text(self.texts.spoken[-1])
         seed = self.settings.seed + cue.number  # so that editing one cue changes no other
         self._generator.manual_seed(seed)
         self.synthesizer.generator.manual_seed(seed)
@@ -123,29 +139,40 @@ class _Speech:
         settings = self.settings
         if self.family == "funcineforge":
             settings = timeline.settings_for_cue(settings, cue)
-        made: list[tuple[Decoded, str, Tensor]] = []
+        made: list[MadePassage] = []
         speaker = timeline.speaker_number(settings.cues, cue)
         for passage in self._passages(settings, texts, voice, speaker):
             decoded = yield from self._sample(passage, report, stream=None)
             mel = yield from self._make_mel(decoded, voice, report)
-            if mel is not None:
-                made.append((decoded, passage.text, mel))
+            made.append(MadePassage(decoded, passage.text, mel))
 
-        def render(speed: float) -> list[SpokenPassage]:
-            return [
-                self._spoken(decoded, text, self.synthesizer.make_sound(mel, speed))
-                for decoded, text, mel in made
-            ]
+        render = self._cue_renderer(made)
+        if any(each.mel is not None for each in made):
+            return render
+        for silent in render(settings.speed):  # so that the track has all of the run's tokens
+            self.track.add_passage(silent)
+        return None
 
-        return render if made else None
-
-    def decode_given_tokens(self) -> Iterator[Event]:
-        """Turn the recipe's own tokens into sound, passage by passage."""
+    def decode_passage(self, ids: Ids, index: int, count: int) -> Iterator[Event]:
+        """Add the sound of one of the recipe's own `count` passages."""
         voice = self._voice("")
-        passages = _from_given_tokens(self.settings.tokens)
-        for index, decoded in enumerate(passages):
-            report = _reporter(index, len(passages))
-            yield from self._add_to_track(decoded, "", voice, report, self._new_stream(voice))
+        report = _reporter(index, count)
+        yield from self._add_to_track(_as_decoded(ids), "", voice, report, self._new_stream(voice))
+
+    def decode_cue(self, cue: PlacedCue, progress: Progress) -> Generator[Event, None, Render]:
+        """Make the mel of one of the recipe's own cues, and return what turns that into sound."""
+        voice = self._voice(cue.speaker)
+        self.synthesizer.generator.manual_seed(self.settings.seed + cue.number)
+        made = []
+        for decoded in map(_as_decoded, cue.passages):
+            mel = yield from self._make_mel(decoded, voice, _always(progress))
+            made.append(MadePassage(decoded, "", mel))
+        return self._cue_renderer(made)
+
+    def play(self, samples: Samples) -> Iterator[Sound]:
+        """Yield some samples as a `Sound`, if this run is streamed and the caller wants them."""
+        if self.settings.stream and self.run.options.previews and len(samples):
+            yield Sound(samples, SAMPLE_RATE)
 
     def result(self) -> SpeechResult:
         """Return the result, once all has been spoken."""
@@ -158,12 +185,12 @@ class _Speech:
         if self.settings.include_eos and self._final_eos is not None:
             tokens = [*tokens, self._final_eos]
         self.run.notes += self.texts.notes() + self._notes_on_passages()
+        run_fields = self.run.result_fields(self.model.fingerprint)
         return SpeechResult(
             tokens=tokens,
             hit_eos=not self._cut_lengths,
-            spoken="\n".join(self.texts.spoken),
-            **self.track.result_fields(),
-            **self.run.result_fields(self.model.fingerprint),
+            **self.track.result_fields(run_fields["recipe"]),
+            **run_fields,
         )
 
     def _voice(self, speaker: str) -> Voice:
@@ -219,7 +246,7 @@ class _Speech:
     ) -> Iterator[Event]:
         while stream.has_chunk(tokens):
             samples = yield from self._report_steps(stream.next_chunk(tokens), report)
-            yield from self._play(samples)
+            yield from self.play(samples)
 
     def _make_mel(
         self, decoded: Decoded, voice: Voice, report: Reporter
@@ -250,7 +277,7 @@ class _Speech:
             if tokens:
                 yield from self._play_due_chunks(stream, tokens, report)
                 rest = yield from self._report_steps(stream.last_chunk(tokens), report)
-                yield from self._play(rest)
+                yield from self.play(rest)
                 samples = stream.samples
         self.track.add_passage(self._spoken(decoded, text, samples))
 
@@ -282,12 +309,23 @@ class _Speech:
 
     def _spoken(self, decoded: Decoded, text: str, samples: Samples) -> SpokenPassage:
         tokens = sound_tokens(decoded.tokens_without_eos, self.family)
-        spans = [TextSpan(text, range(len(decoded.draws)), caption=text)] if text else []
-        return SpokenPassage(decoded.draws, tokens, samples, spans=spans)
+        draws = range(len(decoded.draws))
+        spans = (
+            [TextSpan(text, draws, is_word=False, hit_limit=not decoded.hit_eos)] if text else []
+        )
+        return SpokenPassage(
+            decoded.draws, tokens, samples, spans=spans, ids=decoded.tokens_without_eos
+        )
 
-    def _play(self, samples: Samples) -> Iterator[Sound]:
-        if self.settings.stream and self.run.options.previews and len(samples):
-            yield Sound(samples, SAMPLE_RATE)
+    def _cue_renderer(self, made: list[MadePassage]) -> Render:
+        def render(speed: float) -> list[SpokenPassage]:
+            passages = []
+            for decoded, text, mel in made:
+                samples = NO_SAMPLES if mel is None else self.synthesizer.make_sound(mel, speed)
+                passages.append(self._spoken(decoded, text, samples))
+            return passages
+
+        return render
 
     def _notes_on_passages(self) -> list[str]:
         notes = []
@@ -311,9 +349,9 @@ def _always(progress: Progress) -> Reporter:
     return lambda done, total, unit: progress
 
 
-def _from_given_tokens(rows: TokenRows) -> list[Decoded]:
-    """Check a recipe's own tokens, and return them as if the model had written each and ended."""
-    require_in_vocabulary(rows, SPEECH_VOCAB_SIZE)
+def _check_given_tokens(given: TokenRows) -> None:
+    require_in_vocabulary(given, SPEECH_VOCAB_SIZE)
+    rows = id_rows(given)
     for row in rows:
         if len(row) > MAX_PASSAGE_LENGTH:
             raise InputError(
@@ -325,14 +363,23 @@ def _from_given_tokens(rows: TokenRows) -> list[Decoded]:
             f"None of these tokens is a sound: those are the ids below {SOUND_TOKENS}."
         )
 
-    ended_rows = [[*row, END_TOKEN] for row in rows]
-    return [Decoded(row, hit_eos=True, draws=[Draw(token) for token in row]) for row in ended_rows]
+
+def _as_decoded(ids: Ids) -> Decoded:
+    """Return a given passage as if the model had written it and ended."""
+    ended = [*ids, END_TOKEN]
+    return Decoded(ended, hit_eos=True, draws=[Draw(token) for token in ended])
 
 
 def _notes_on_settings(settings: SpeechSettings) -> list[str]:
     notes = []
     with_clips = {each.name.casefold() for each in settings.speaker}
-    speakers = {cue.speaker.casefold() for cue in settings.cues if cue.has_words} or {""}
+    speakers = {cue.speaker.casefold() for cue in settings.cues if cue.has_words}
+    speakers = speakers or {cue.speaker.casefold() for cue in placed_cues(settings.tokens)} or {""}
+    unvoiced = [
+        name for name in marked_speakers(settings.tokens) if name.casefold() not in with_clips
+    ]
+    if unvoiced:
+        notes.append(f"These tokens were made with a clip for {list_some(unvoiced, ', ')}.")
     if settings.voice is None and not with_clips:
         notes.append("No voice clip was given, so this is the sample voice.")
     elif settings.voice is None and speakers - with_clips:

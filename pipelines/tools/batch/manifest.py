@@ -15,6 +15,7 @@ from pipelines.files import writing
 from pipelines.runner import Outcome
 from pipelines.sharing.recipe_files import encode_output, read_fields
 from pipelines.sharing.saving import file_name
+from pipelines.speech.settings import CUT_OFF_KEY
 from pipelines.tools.batch.rows import Row
 
 BATCH_VERSION = 1
@@ -92,7 +93,8 @@ class Manifest:
         path = self.folder / f"{row.number:05}-{file_name(result.recipe, output)}"
         # The file is there already if the batch was killed before it could add the record.
         with suppress(InputError):
-            if read_fields(path) == output.fields:
+            ending = {CUT_OFF_KEY: None}  # the same recipe always ends in the same way
+            if read_fields(path) | ending == output.fields | ending:
                 return path.name
         return writing.write_new_file(encode_output(output), path).name
 

@@ -35,6 +35,11 @@ SENTENCE = "The boat came in at night, and we all went down to see it. "
 SCRIPT = "WEBVTT\n\n00:00.000 --> 00:00.800\nAnn: Hi.\n\n00:01.200 --> 00:01.600\nBen: Hello.\n"
 
 
+def cut(text):
+    """A stand-in speaks until its limit."""
+    return f"[Cut off in: {text}]"
+
+
 @pytest.fixture
 def cosyvoice(repositories):
     model = pipelines.add_model(repositories / stand_in.COSYVOICE)
@@ -184,8 +189,8 @@ def test_a_text_gets_upstreams_final_stop(typed, ended):
 
 def test_cosyvoice_gets_the_final_stop_unless_normalising_is_off(cosyvoice):
     assert run(cosyvoice, text="Hello there").tokens == run(cosyvoice, text="Hello there.").tokens
-    assert run(cosyvoice, text="Hello there").spoken == "Hello there."
-    assert run(cosyvoice, text="Hello there", normalise=False).spoken == "Hello there"
+    assert run(cosyvoice, text="Hello there").spoken == cut("Hello there.")
+    assert run(cosyvoice, text="Hello there", normalise=False).spoken == cut("Hello there")
 
 
 def test_a_last_passage_of_under_twenty_tokens_or_chinese_characters_joins_the_one_before():
@@ -280,7 +285,7 @@ def test_its_own_tokens_decode_to_the_same_sound(either):
     marks = [mark for row in spoken.trace.passages for mark in row]
     assert sum(mark.duration for mark in marks) == pytest.approx(len(spoken.samples) / 24_000)
     (passage,) = spoken.trace.words  # these models do not tell when each word is said
-    assert passage == (either["text"], 0, pytest.approx(len(spoken.samples) / 24_000))
+    assert passage == (cut(either["text"]), 0, pytest.approx(len(spoken.samples) / 24_000))
     decoded = run(either, text="", tokens=spoken.tokens, speed=1.5)
     assert np.array_equal(decoded.samples, spoken.samples) and decoded.tokens == spoken.tokens
     with pytest.raises(InputError, match="None of these tokens is a sound"):
@@ -289,11 +294,11 @@ def test_its_own_tokens_decode_to_the_same_sound(either):
 
 def test_the_text_is_normalised_unless_that_is_turned_off(either):
     said = run(either, text="It costs $5.")
-    assert said.spoken == "It costs five dollars."
-    assert said.tokens == run(either, text=said.spoken, normalise=False).tokens
+    assert said.spoken == cut("It costs five dollars.")
+    assert said.tokens == run(either, text="It costs five dollars.", normalise=False).tokens
 
     as_typed = run(either, text="It costs $5.", normalise=False)
-    assert as_typed.spoken == "It costs $5."
+    assert as_typed.spoken == cut("It costs $5.")
     older_result = {
         key: value for key, value in as_typed.recipe.to_dict().items() if key != "normalise"
     }
@@ -303,7 +308,7 @@ def test_the_text_is_normalised_unless_that_is_turned_off(either):
 def test_paragraphs_are_passages_with_a_pause_between(cosyvoice):
     result = run(cosyvoice, text="One.\n\nTwo.", paragraph_pause=1)
     first, second = result.captions
-    assert (first.text, second.text) == ("One.", "Two.")
+    assert (first.text, second.text) == (cut("One."), cut("Two."))
     assert second.start - first.duration == pytest.approx(1)
 
 
