@@ -50,20 +50,25 @@ class Evaluator:
     def evaluate(
         self, indices: Sequence[int], variants: Sequence[Variant]
     ) -> Generator[Progress, None, list[Evaluation]]:
-        """Score each variant on the prompts, against their outputs with every step computed."""
+        """Score each variant on the prompts, against their outputs with every step computed.
+
+        A variant that is listed twice is run once, and gets one evaluation.
+        """
         references = []
-        samples_by_variant: list[list[Sample]] = [[] for _ in variants]
+        samples_by_variant: dict[Variant, list[Sample]] = {variant: [] for variant in variants}
+        self.total_runs -= len(indices) * (len(variants) - len(samples_by_variant))
         # The variants take turns, so that a busy spell on the machine slows them all alike.
         for index in indices:
             reference = yield from self._run(index, Variant(self.settings.steps))
             references.append(reference)
-            for variant, samples in zip(variants, samples_by_variant, strict=True):
+            for variant, samples in samples_by_variant.items():
                 sample = yield from self._run(index, variant)
                 samples.append(sample)
-        return [
-            self._score(variant, references, samples)
-            for variant, samples in zip(variants, samples_by_variant, strict=True)
-        ]
+        evaluations = {
+            variant: self._score(variant, references, samples)
+            for variant, samples in samples_by_variant.items()
+        }
+        return [evaluations[variant] for variant in variants]
 
     def _score(
         self, variant: Variant, references: list[Sample], samples: list[Sample]
@@ -75,7 +80,7 @@ class Evaluator:
             method=variant.profile.method if variant.profile else FEWER_STEPS,
             threshold=variant.threshold,
             computed=mean(sample.steps_computed for sample in samples),
-            speed_up=median(reference.seconds / sample.seconds for reference, sample in pairs),
+            speed_up=estimate_speed_up(references, samples),
             median=median(scores),
             worst=min(scores, key=metric.closeness),
         )
@@ -103,3 +108,17 @@ class Evaluator:
         # The count rises here, while no model is held, so that a server can run others' work.
         yield Progress(self.runs_done, self.total_runs, "run")
         return sample
+
+
+def estimate_speed_up(references: Sequence[Sample], samples: Sequence[Sample]) -> float:
+    """Return how many times as fast a variant's samples are, on a machine that may be busy.
+
+    Other work can only add time. So the fastest reference gives the time of a step, and the sample
+    with the least time left over gives the cost of all else. No variant can then gain more than the
+    steps that it saves.
+    """
+    fastest = min(references, key=lambda each: each.seconds / each.steps_computed)
+    step_seconds = fastest.seconds / fastest.steps_computed
+    overhead = min(each.seconds - each.steps_computed * step_seconds for each in samples)
+    steps = mean(each.steps_computed for each in samples)
+    return fastest.seconds / (steps * step_seconds + max(0, overhead))

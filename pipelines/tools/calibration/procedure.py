@@ -54,15 +54,16 @@ def calibrate(
 
     # The chosen method at each share, then plain TeaCache, then fewer steps at the same cost.
     profiles = [chosen] if chosen is plain else [chosen, plain]
-    evaluator.total_runs = count_runs(settings, cached_methods=len(profiles))
+    shares = _shares_that_differ(chosen, trajectories)
+    evaluator.total_runs = count_runs(settings, len(profiles), len(shares))
     variants = [
         _variant_that_skips(share, profile, trajectories, settings.steps)
         for profile in profiles
-        for share in SHARES_TO_TRY
+        for share in shares
     ]
     evaluations = yield from evaluator.evaluate(held_out, variants)
-    with_chosen = evaluations[: len(SHARES_TO_TRY)]
-    with_plain = evaluations[len(SHARES_TO_TRY) :]
+    with_chosen = evaluations[: len(shares)]
+    with_plain = evaluations[len(shares) :]
     variants = [_fewer_steps_like(each.trial, settings.steps) for each in with_chosen]
     with_fewer_steps = yield from evaluator.evaluate(held_out, variants)
 
@@ -72,7 +73,7 @@ def calibrate(
             plain=with_plain[index].trial if with_plain else None,
             fewer_steps=with_fewer_steps[index].trial,
         )
-        for index in range(len(SHARES_TO_TRY))
+        for index in range(len(shares))
     ]
     best = best_trial(comparisons, subject.metric, settings.steps)
     is_plain_best = any(each.trial is best for each in with_plain)
@@ -91,10 +92,12 @@ def calibrate(
     )
 
 
-def count_runs(settings: CalibrationSettings, cached_methods: int = 2) -> int:
+def count_runs(
+    settings: CalibrationSettings, cached_methods: int = 2, shares: int = len(SHARES_TO_TRY)
+) -> int:
     """Count a calibration's runs. Each prompt is recorded once, and each round has a reference."""
     per_fitted = 1 + (1 + len(METHODS))
-    per_held_out = 1 + (1 + cached_methods * len(SHARES_TO_TRY)) + (1 + len(SHARES_TO_TRY))
+    per_held_out = 1 + (1 + cached_methods * shares) + (1 + shares)
     return per_fitted * len(settings.fitted_indices) + per_held_out * len(settings.held_out_indices)
 
 
@@ -127,6 +130,14 @@ def _choose_method(
     evaluations = yield from evaluator.evaluate(settings.fitted_indices, variants)
     closeness = [evaluator.subject.metric.closeness(mean(each.scores)) for each in evaluations]
     return candidates[closeness.index(max(closeness))]
+
+
+def _shares_that_differ(profile: Profile, trajectories: Sequence[Trajectory]) -> list[float]:
+    """Return the shares to try. With few steps, several come to one threshold."""
+    by_threshold: dict[float, float] = {}
+    for share in SHARES_TO_TRY:
+        by_threshold.setdefault(threshold_that_skips(share, profile, trajectories), share)
+    return list(by_threshold.values())
 
 
 def _variant_that_skips(

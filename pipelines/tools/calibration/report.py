@@ -66,7 +66,8 @@ class Report:
     @property
     def trials(self) -> list[Trial]:
         """The trials of all comparisons, from the one that skips least."""
-        return [trial for comparison in self.comparisons for trial in comparison.trials]
+        listed = (trial for comparison in self.comparisons for trial in comparison.trials)
+        return list(dict.fromkeys(listed))  # two comparisons may share one
 
     @property
     def table_header(self) -> list[str]:
@@ -149,7 +150,7 @@ class Report:
         lines += ["", "For vLLM-Omni and the TeaCache repository:", self.export.to_python(), ""]
         if self.comparisons:
             rows = [
-                [*row, RECOMMENDED_MARK if trial is self.recommended else ""]
+                [*row, RECOMMENDED_MARK if trial == self.recommended else ""]
                 for row, trial in zip(self.table_rows, self.trials, strict=True)
             ]
             lines += _align_columns([[*self.table_header, ""], *rows])
@@ -169,7 +170,7 @@ class Report:
             "verdict": self.verdict,
             "fits": fits,
             "measure": self.metric.name,
-            "trials": [asdict(trial) for trial in self.trials],
+            "trials": [asdict(trial) for each in self.comparisons for trial in each.trials],
             "vllm_omni": self.export.to_dict(),
         }
         return self.profile.model_dump(mode="json") | {"report": report}

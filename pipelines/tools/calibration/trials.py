@@ -18,7 +18,7 @@ class Trial:
     method: str
     threshold: float | None  # None for fewer steps
     computed: float  # steps, on average
-    speed_up: float  # by the clock
+    speed_up: float  # see `estimate_speed_up`
     median: float  # of the prompts' scores, in dB
     worst: float
 
