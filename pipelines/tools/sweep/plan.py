@@ -1,6 +1,7 @@
 """What a sweep will run: a recipe for each cell, and each cell at each seed."""
 
 import math
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -220,14 +221,23 @@ def _make_cells(
 
 
 def _parse_baseline(text: str, base: Recipe, axes: Sequence[Axis]) -> dict[str, str]:
-    """Return the one value that "KNOB=VALUE" names, by its key and as its axis spells it."""
-    knob = find_swept_knob(text, base.knobs())
-    wanted = knob.normalise(text.partition("=")[2])
-    for axis in axes:
-        for value in axis.values if axis.key == knob.key else ():
-            if is_same_value(knob.normalise(value), wanted):
-                return {axis.key: value}
-    raise InputError(f"The baseline must be one of the swept values, and {text!r:.60} is not.")
+    """Return the values that "KNOB=VALUE" names, by key and as their axes spell them.
+
+    A cell's label, such as "cfg = 2, steps = 5", names both of its values.
+    """
+    keys = "|".join(re.escape(axis.key) for axis in axes)
+    named = {}
+    for part in re.split(rf",(?=\s*(?:{keys})\s*=)", text, maxsplit=1):
+        knob = find_swept_knob(part, base.knobs())
+        wanted = knob.normalise(part.partition("=")[2].strip())
+        values = [value for axis in axes if axis.key == knob.key for value in axis.values]
+        matches = [value for value in values if is_same_value(knob.normalise(value), wanted)]
+        if not matches:
+            raise InputError(
+                f"The baseline must be one of the swept values, and {part.strip()!r:.60} is not."
+            )
+        named[knob.key] = matches[0]
+    return named
 
 
 def _list_runs(axes: Sequence[Axis], cells: Sequence[Cell], seeds: Sequence[int]) -> list[Run]:

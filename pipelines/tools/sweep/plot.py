@@ -20,7 +20,7 @@ from pipelines.tools.sweep.axes import Axis
 from pipelines.tools.sweep.layout import spread_evenly
 from pipelines.tools.sweep.plan import Sweep
 from pipelines.tools.sweep.statistics import CellSummary, Estimate
-from pipelines.tools.sweep.tables import shorten
+from pipelines.tools.sweep.tables import shorten, title_of
 
 PANEL_INCHES = (4.2, 2.6)
 DPI = 100
@@ -69,7 +69,7 @@ def _draw_means(
     panel: Axes, sweep: Sweep, metric: Metric, summaries: Sequence[CellSummary]
 ) -> None:
     _draw_lines(panel, sweep, {summary.cell: summary.estimate for summary in summaries})
-    panel.set_ylabel(metric.label)
+    panel.set_ylabel(title_of(metric, sweep), wrap=True)
     seeds = sweep.seed_count
     panel.set_title(f"Mean of {seeds:,} seeds, with its 95% interval" if seeds > 1 else "One seed")
 

@@ -101,7 +101,7 @@ class SweepResult:
     def summary_tables(self) -> list[SummaryTable]:
         """Internal: return each metric's summary in words."""
         return [
-            summary_table(self._sweep, metric.label, self._summaries[metric.name])
+            summary_table(self._sweep, metric, self._summaries[metric.name])
             for metric in self._metrics
         ]
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, FileSystemLoader
 
+from pipelines.core.metrics import BaselineMetric, Metric
 from pipelines.tools.sweep.layout import Layout, spread_evenly
 from pipelines.tools.sweep.measuring import FinishedRun
 from pipelines.tools.sweep.plan import Sweep
@@ -58,7 +59,7 @@ def render_runs(
     )
 
 
-def summary_table(sweep: Sweep, title: str, summaries: Sequence[CellSummary]) -> SummaryTable:
+def summary_table(sweep: Sweep, metric: Metric, summaries: Sequence[CellSummary]) -> SummaryTable:
     """Put one metric's summaries into words. Of very many cells, it takes evenly spread ones."""
     rows = []
     for index in spread_evenly(len(summaries), MAX_SUMMARY_ROWS):
@@ -72,9 +73,33 @@ def summary_table(sweep: Sweep, title: str, summaries: Sequence[CellSummary]) ->
         rows.append([label, str(estimate.count), estimate.describe(), difference, comparison])
 
     interval = " [95% interval]" if sweep.seed_count > 1 else ""
-    header = [title, "Seeds", f"Mean{interval}", f"Paired difference{interval}", ""]
+    header = [
+        title_of(metric, sweep),
+        "Seeds",
+        f"Mean{interval}",
+        f"Paired difference{interval}",
+        "",
+    ]
     footer = f"These are {len(rows)} of {len(summaries):,} cells." if summaries[len(rows) :] else ""
-    return SummaryTable(header, rows, footer)
+    if isinstance(metric, BaselineMetric):
+        footer += (
+            f" This is likeness to {_name_baselines(sweep)}, and not quality. That cell has no "
+            "value, so differences are from the next."
+        )
+    return SummaryTable(header, rows, footer.strip())
+
+
+def title_of(metric: Metric, sweep: Sweep) -> str:
+    """Return a metric's label, with the cells that it measures against, if it does."""
+    is_relative = isinstance(metric, BaselineMetric)
+    return f"{metric.label} against {_name_baselines(sweep)}" if is_relative else metric.label
+
+
+def _name_baselines(sweep: Sweep) -> str:
+    """Return the values that all the baseline cells have, as `--baseline` takes them."""
+    first, *others = (sweep.cells[cell.baseline].values for cell in sweep.cells)
+    shared = [key for key in first if all(other[key] == first[key] for other in others)]
+    return shorten(", ".join(f"{key} = {first[key]}" for key in shared))
 
 
 def shorten(label: str, most: int = MAX_LABEL_CHARACTERS) -> str:

@@ -5,6 +5,7 @@ import pytest
 from pipelines import FlowRecipe, InputError, TokensRecipe
 from pipelines.tools.sweep.layout import Layout
 from pipelines.tools.sweep.plan import Sweep
+from pipelines.tools.sweep.tables import title_of
 
 BASE = FlowRecipe(prompt="a cat", seed=3, steps=4)
 
@@ -108,3 +109,14 @@ def test_the_grid_of_10000_runs_shows_a_few_from_end_to_end():
     corner = sweep.recipe(sweep.runs[layout.numbers[-1][-1]])
     assert (layout.column_labels[-1], layout.row_labels[-1]) == ("steps = 100", "seed = 10")
     assert (corner.steps, corner.seed) == (100, 10)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "cells"),
+    [("cfg = 2, steps = 3", [3] * 4), ("steps = 3", [2, 3, 2, 3]), ("cfg = 2", [1, 1, 3, 3])],
+)
+def test_a_baseline_may_be_written_as_the_tables_write_it(baseline, cells):
+    base = FlowRecipe(prompt="a cat", seed=1)
+    sweep = Sweep.plan(base, x="cfg=1,2", y="steps=2,3", metrics="psnr", baseline=baseline)
+    assert [cell.baseline for cell in sweep.cells] == cells
+    assert title_of(sweep.metrics[0], sweep) == f"PSNR (dB) against {baseline}"
