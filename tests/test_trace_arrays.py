@@ -195,7 +195,10 @@ def test_the_command_and_its_replay_write_the_same_arrays(recipe, triptych):
     [
         ("flow cat --trace a.json", "must end in .npz"),
         (f"replay '{ROOT}/tests/formats/sweep-1.png' --trace a.npz", "this is a sweep"),
-        ("speech Hi --model fun-cineforge --faces f.npz --trace ./f.npz", "replace the input"),
+        (
+            "speech Hi --model fun-cineforge --faces f.npz --trace ./f.npz",
+            "replace the file of face vectors",
+        ),
     ],
 )
 def test_the_command_refuses_before_it_runs(line, message, triptych):

@@ -69,9 +69,7 @@ def knob(
     sweepable: bool = True,
     offload: bool = False,
     repeatable: bool = False,
-    added_later: bool = False,
     flag_help: str = "",
-    text_file: str = "",
     **field_options: Any,
 ) -> Any:
     """Declare a recipe's field as a setting that users can change.
@@ -87,9 +85,7 @@ def knob(
         sweepable: A sweep may vary it.
         offload: It moves something from a GPU to host memory.
         repeatable: Its flag may be given several times, to make a list.
-        added_later: Older links lack it, so a link without it has not been cut short.
         flag_help: Replaces `help` on the command line, where paths can be given.
-        text_file: What to call a text file that its flag may name in place of the value.
         field_options: Passed on to pydantic's `Field`.
     """
     traits: dict[str, Any] = {
@@ -99,9 +95,7 @@ def knob(
         "sweepable": sweepable,
         "offload": offload,
         "repeatable": repeatable,
-        "added_later": added_later,
         "flag_help": flag_help or help,
-        "text_file": text_file,
     }
     if limits:
         traits["span"] = [limits.low, limits.high, limits.step]
@@ -126,9 +120,7 @@ class Knob:
     sweepable: bool
     offload: bool
     repeatable: bool
-    added_later: bool
     flag_help: str
-    text_file: str
 
     @classmethod
     def from_field(cls, name: str, field: FieldInfo) -> Self | None:

@@ -8,6 +8,7 @@ import secrets
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -84,9 +85,9 @@ class Recipe(BaseModel):
     precision: Literal["auto", "float32", "bfloat16", "float16", "int8", "int4"] = knob(
         "auto",
         "Precision",
-        "Number format of the weights. Auto is bfloat16 on CUDA, but for published speech models, "
-        "and else float32. With int8, large models are smaller, faster on a CPU, and less exact. "
-        "With int4, far less exact.",
+        "Number format of the weights. Auto is bfloat16 on CUDA and else float32, unless the "
+        "model needs another. With int8, large models are smaller, faster on a CPU, and less "
+        "exact. With int4, far less exact.",
     )
     offload_model: bool = knob(
         False,
@@ -141,8 +142,7 @@ class Recipe(BaseModel):
     @classmethod
     def knobs(cls, entry: ModelEntry | None = None) -> dict[str, Knob]:
         """Return the knobs by key. Given an entry, they have that model's defaults and ranges."""
-        declared = (Knob.from_field(name, field) for name, field in cls.model_fields.items())
-        knobs = {knob.key: knob for knob in declared if knob}
+        knobs = dict(_declared_knobs(cls))
         if entry:
             for key, default in {"model": entry.name, **entry.defaults}.items():
                 knobs[key] = replace(knobs[key], default=default)
@@ -367,6 +367,12 @@ class Recipe(BaseModel):
         except InputError:  # then the unknown model is among the errors
             knobs = cls.knobs()
         return " ".join(describe_error(error, knobs, RECIPE_VERSION) for error in errors)
+
+
+@cache
+def _declared_knobs(recipe_class: type[Recipe]) -> dict[str, Knob]:
+    declared = (Knob.from_field(name, field) for name, field in recipe_class.model_fields.items())
+    return {knob.key: knob for knob in declared if knob}
 
 
 def _is_default(knob: Knob, value: object) -> bool:

@@ -176,7 +176,6 @@ class FlowSettings(Recipe):
         "Skip steps while their predicted change adds up to less than this. 0 is off; auto takes "
         "the profile's recommendation.",
         decimal=True,
-        added_later=True,
     )
     profile: ProfileField = knob(
         None,
@@ -203,7 +202,6 @@ class FlowSettings(Recipe):
         "LoRA scale",
         "How strongly the LoRA acts. 0 is not at all.",
         Range(-2, 3, 0.05),
-        added_later=True,
     )
     strength: float = knob(
         1.0,
@@ -211,7 +209,6 @@ class FlowSettings(Recipe):
         "The share of the steps to run, from the first input image with noise on it. 1 starts from "
         "pure noise.",
         Range(0, 1, 0.05),
-        added_later=True,
     )
     mask: MaskField = knob(
         None,
@@ -219,33 +216,28 @@ class FlowSettings(Recipe):
         "Where to repaint the first input image: white on black, paint on a clear layer, or an "
         "erased hole. No other pixel changes.",
         sweepable=False,
-        added_later=True,
     )
     guidance_interval: IntervalField = knob(
         (0.0, 1.0),
         "Guidance interval",
         "LOW,HIGH: guide only while the share of noise is above the first and at most the second.",
-        added_later=True,
     )
     cfg_renorm: RenormField = knob(
         "off",
         "CFG renorm",
         "Shrink the guided velocity to the prompt's length: over the picture, for each token, or "
         "for each token before image guidance.",
-        added_later=True,
     )
     cfg_renorm_min: float = knob(
         0.0,
         "Least renorm factor",
         "The renorm shrinks by no smaller a factor. 1 turns it off.",
         Range(0, 1, 0.05),
-        added_later=True,
     )
     solver: Solver = knob(
         "euler",
         "Solver",
         "Midpoint and Heun follow the path more closely, for twice the work in each step.",
-        added_later=True,
     )
 
     @property

@@ -69,7 +69,6 @@ class TokensSettings(Recipe):
         False,
         "Speculative decoding",
         "Draft several tokens and check them in one pass. The tokens stay the same.",
-        added_later=True,
     )
     count: int = knob(
         1,
@@ -83,14 +82,12 @@ class TokensSettings(Recipe):
         "Forced cells",
         "CELL=TOKEN puts a token in a cell, in place of sampling it. Cells count from 0.",
         repeatable=True,
-        added_later=True,
     )
     min_p: float = knob(
         0.0,
         "Keep close rivals (min-p)",
         "Cut tokens below this share of the best one's chance.",
         Range(0, 1, 0.01),
-        added_later=True,
     )
 
     @property

@@ -1,7 +1,5 @@
 """A loaded pipeline, as the pool keeps it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -31,18 +29,6 @@ class PipelineModel:
         else:
             self._stop_offloading()
             self.pipe.to(backend.device)
-
-    @contextmanager
-    def changing_layers(self) -> Iterator[None]:
-        """Let a `with` block add or remove layers, which offloading must then learn of."""
-        device = self._offloaded_from
-        with torch.inference_mode(False):  # the layers outlive the run
-            self._stop_offloading()
-            try:
-                yield
-            finally:
-                if device is not None:
-                    self._start_offloading(device)
 
     def _start_offloading(self, device: torch.device) -> None:
         if self._offloaded_from is not None:
