@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 CHUNK_HEADER = struct.Struct("<4sI")  # a four-letter name, and the size of the content
 MAX_CHUNK_BYTES = 4 * 2**20  # of a chunk of our own
+UNKNOWN_SIZE = 0x7FFF_0000  # programs that write to a pipe give this size or a larger one
 FILE_HEADER_SIZE = 12  # "RIFF", the file's size and "WAVE"
 
 
@@ -25,6 +26,13 @@ def add_chunk(wav: bytes, name: bytes, content: bytes) -> bytes:
     file = BytesIO(wav)
     append_chunk(file, name, content)
     return file.getvalue()
+
+
+def is_cut_short(file: BinaryIO) -> bool:
+    """Whether a WAV file is smaller than its header says. One written to a pipe says nothing."""
+    file.seek(0)
+    _, body_size = CHUNK_HEADER.unpack(file.read(CHUNK_HEADER.size))
+    return bool(file.seek(0, os.SEEK_END) < body_size < UNKNOWN_SIZE)
 
 
 def read_chunk(file: BinaryIO, name: bytes) -> bytes | None:

@@ -1,6 +1,7 @@
 """Files that carry their recipe: lossless PNG, sound, video and JSON."""
 
 import json
+import re
 import struct
 from collections.abc import Mapping
 from functools import partial
@@ -20,12 +21,14 @@ from pipelines.files.media import read_recipe_tag
 from pipelines.files.muxing import write_dubbed_video
 from pipelines.files.text import MAX_TEXT_BYTES, read_text
 from pipelines.files.writing import Content
+from pipelines.speech.settings import CUT_OFF_KEY
 
 PNG_KEY = "triptych"
 # What may come before a JSON file's first brace: spaces, byte-order marks and UTF-16's zeros.
 LEADING_BYTES = b" \t\r\n\0\xef\xbb\xbf\xff\xfe"
 # How a typed recipe begins: as JSON, or with a comment or a Markdown fence, which get an error.
 TEXT_OPENINGS = (b"{", b"[", b"/", b"#", b"`")
+JSON_OBJECT = re.compile(r"""\A\s*\{|["']kind["']""")
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 PNG_TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
 PNG_CHECKSUM_BYTES = 4
@@ -33,6 +36,10 @@ NO_RECIPE = (
     "{} has no recipe in it. Triptych's own pictures, sounds, videos and JSON files have one, but "
     "editors and chat apps often remove it."
 )
+
+
+class NoRecipeError(InputError):
+    """A file is whole, as far as can be told, but it is not one that carries a recipe."""
 
 
 def default_suffix(output: Output) -> str:
@@ -79,6 +86,15 @@ def encode_wav(piece: Sound, fields: Mapping[str, Any] | None = None) -> bytes:
 
 def read_fields(source: str | Path) -> dict[str, Any]:
     """Return the recipe in a file, unchecked. The content tells the format, not the name."""
+    return {key: value for key, value in _read_all(source).items() if key != CUT_OFF_KEY}
+
+
+def is_cut_off(source: str | Path) -> bool:
+    """Whether a result's file says that a limit ended its speech."""
+    return bool(_read_all(source).get(CUT_OFF_KEY))
+
+
+def _read_all(source: str | Path) -> dict[str, Any]:
     path = Path(source).expanduser()
     try:
         with path.open("rb") as file:
@@ -99,8 +115,14 @@ def _read_embedded(file: BinaryIO, start: bytes, path: Path) -> str | bytes | No
     if start.startswith(PNG_SIGNATURE):
         return _read_png_text(file)
     if start.startswith(b"RIFF"):
-        return riff.read_chunk(file, sound.RECIPE_CHUNK)
-    return read_recipe_tag(path, unreadable=NO_RECIPE.format(path.name))
+        recipe = riff.read_chunk(file, sound.RECIPE_CHUNK)
+        if recipe is None and riff.is_cut_short(file):  # the recipe comes after the samples
+            raise InputError(f"{path.name} is cut short. Download it again.")
+        return recipe
+    try:
+        return read_recipe_tag(path, unreadable="")
+    except InputError:  # it is neither sound nor video
+        return None
 
 
 def _read_png_text(file: BinaryIO) -> str | None:
@@ -123,13 +145,20 @@ def _read_png_text(file: BinaryIO) -> str | None:
 
 def _parse_fields(text: str | bytes | None, file_name: str) -> dict[str, Any]:
     if not text:
-        raise InputError(NO_RECIPE.format(file_name))
+        raise NoRecipeError(NO_RECIPE.format(file_name))
     if len(text) > MAX_TEXT_BYTES or has_too_many_values(text):
         raise InputError(f"The recipe in {file_name} is far longer than any of Triptych's.")
     try:
         parsed = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"The recipe in {file_name} is not JSON: {error}.") from None
+        if isinstance(text, str) and not JSON_OBJECT.search(text):  # such as Markdown
+            raise NoRecipeError(NO_RECIPE.format(file_name)) from None
+        place = ""
+        if isinstance(error, json.JSONDecodeError):
+            place = f" at line {error.lineno}, column {error.colno}"
+        raise InputError(
+            f"The recipe in {file_name} is not JSON: it is cut short or has a mistake{place}."
+        ) from None
     if isinstance(parsed, list) and parsed and all(isinstance(item, dict) for item in parsed):
         if len(parsed) > 1:
             raise InputError(
@@ -139,5 +168,5 @@ def _parse_fields(text: str | bytes | None, file_name: str) -> dict[str, Any]:
     if isinstance(parsed, dict):
         parsed = parsed.get("recipe", parsed)  # what --json prints has it under this key
     if not isinstance(parsed, dict):
-        raise InputError(NO_RECIPE.format(file_name))
+        raise NoRecipeError(NO_RECIPE.format(file_name))
     return {normalise_key(key): value for key, value in parsed.items()}

@@ -16,6 +16,18 @@ PROFILE_VERSION = 1
 MAX_ORDER = 8
 MAX_KEYS = 100
 MAX_THRESHOLD = 1000
+WHERE_FROM = "Calibrating makes one."
+REQUIREMENTS = {
+    "model": "a model's name",
+    "weights": "a fingerprint",
+    "signal": "input or time",
+    "coefficients": f"a list of 1 to {MAX_ORDER + 1} numbers",
+    "low": "a number that is not above high",
+    "high": "a number",
+    "extrapolate": "true or false",
+    "warm_up": "from 0 to 1",
+    "threshold": f"from 0 to {MAX_THRESHOLD}",
+}
 
 # What a step's change is predicted from: the change of the first block's input, or the time.
 Signal = Literal["input", "time"]
@@ -24,7 +36,7 @@ Signal = Literal["input", "time"]
 class Profile(BaseModel):
     """The polynomial that predicts a model's change in each step, and how to use it.
 
-    A profile's file may also hold a `report` of the calibration, which is for people and not read.
+    A profile's file may also hold a `report` of the calibration, which no run reads.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -57,8 +69,10 @@ class Profile(BaseModel):
             raise InputError("This is not a TeaCache profile: it is far too long.")
         try:
             parsed = json.loads(given) if isinstance(given, str) else given
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"The profile is not JSON: {error}.") from None
+        except (ValueError, RecursionError):
+            raise InputError(
+                f"This is not a TeaCache profile: it is not JSON, or is cut short. {WHERE_FROM}"
+            ) from None
 
         items = parsed.items() if isinstance(parsed, Mapping) else ()
         fields = {str(key).lower(): value for key, value in items}
@@ -66,7 +80,9 @@ class Profile(BaseModel):
         if len(fields) > MAX_KEYS:  # pydantic would write an error for each
             raise InputError(f"This is not a TeaCache profile: it has {len(fields):,} keys.")
         if "coefficients" not in fields:
-            raise InputError("This is not a TeaCache profile: it has no coefficients.")
+            raise InputError(
+                f"This is not a TeaCache profile: it has no coefficients. {WHERE_FROM}"
+            )
         version = fields.get("version", PROFILE_VERSION)
         if version != PROFILE_VERSION:
             raise InputError(
@@ -78,8 +94,13 @@ class Profile(BaseModel):
             return cls(**fields)
         except ValidationError as failure:
             first = failure.errors()[0]
-            key = first["loc"][0] if first["loc"] else "range"
-            raise InputError(f"The profile's {key!s:.40} is wrong: {first['msg']}.") from None
+            key = str(first["loc"][0]) if first["loc"] else "low"
+            problem = (
+                f"{key} must be {REQUIREMENTS[key]}"
+                if key in REQUIREMENTS
+                else f"it has the unknown key {key:.40}"
+            )
+            raise InputError(f"This profile is damaged: {problem}. {WHERE_FROM}") from None
 
     @field_validator("signal", mode="before")
     @classmethod
@@ -124,6 +145,13 @@ class Profile(BaseModel):
         if self.threshold is None:
             raise InputError("This profile recommends no threshold. Give a number, not auto.")
         return self.threshold
+
+
+def calibrated_steps(path: Path) -> int | None:
+    """Return the steps that a profile's file was calibrated at, if its report says so."""
+    report = json.loads(read_text(path, "profile")).get("report")
+    steps = report.get("steps") if isinstance(report, dict) else None
+    return steps if type(steps) is int else None
 
 
 def parse_threshold(value: object) -> float | Literal["auto"]:
