@@ -77,6 +77,15 @@ class Controls:
         self.widgets[key] = widget_class(**from_knob | options)
         return self.widgets[key]
 
+    def default_values(self, entry: ModelEntry) -> dict[str, Any]:
+        """Return what each knob's widget holds at a model's defaults, by key."""
+        knobs = self.recipe_class.knobs(entry)
+        return {key: self.as_shown(key, entry, knobs[key].default) for key in self.widgets}
+
+    def as_shown(self, key: str, entry: ModelEntry, value: Any) -> Any:
+        """Return a knob's value as its widget holds it."""
+        return self._widget_options(self.knobs[key], entry, value)["value"]
+
     def first_values(self) -> dict[str, Any]:
         """Return what each knob's widget holds when the page opens, by key."""
         return {key: widget.value for key, widget in self.widgets.items()}
@@ -134,6 +143,17 @@ class Controls:
         if knob.choices:
             return {"value": value, "choices": list(knob.choices)}
         return {"value": value if knob.type is bool else to_text(value)}
+
+
+def values_after(values: Values, updates: Updates) -> Values:
+    """Return what the widgets hold once the browser has taken some updates."""
+    changed = {}
+    for widget, update in updates.items():
+        if not (isinstance(update, dict) and "__type__" in update):  # else it is `gr.update`'s
+            changed[widget] = update
+        elif "value" in update:
+            changed[widget] = update["value"]
+    return {**values, **changed}
 
 
 def is_empty(typed: object) -> bool:

@@ -1,16 +1,19 @@
-"""The page's files. They lie in Gradio's cache, which serves whoever knows a file's random path."""
+"""The page's files. They lie in Gradio's cache, which serves whoever knows a file's random path.
+
+A file stays for as long as a visitor holds it, or else for `MAX_AGE_SECONDS`.
+"""
 
 import hashlib
 import os
 import secrets
 import shutil
+import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from urllib.parse import quote, unquote
-
-import gradio as gr
 
 from pipelines import InputError
 from pipelines.files import writing
@@ -18,20 +21,28 @@ from pipelines.files import writing
 HOUR = 3600
 MAX_AGE_SECONDS = 6 * HOUR
 MAX_TOTAL_BYTES = 2 * 10**9
-RUNS_PER_VISITOR = 24
 PASSING_RUNS = 64  # whose files are fetched at once: pieces of sound, and the API's results
 KEPT_TRACES = 4  # they too are fetched at once, and are large
 FILE_ROUTE = "gradio_api/file="
+# Folders in the cache.
+RESULTS = "results"
+HOLDS = "holds"
 
 
 def cache_folder() -> Path:
-    """Return the folder that uploads and results lie in."""
-    return Path(gr.utils.get_upload_folder()).resolve()
+    """Return the folder that uploads and results lie in, which is where Gradio documents it."""
+    default = Path(tempfile.gettempdir()) / "gradio"
+    return Path(os.environ.get("GRADIO_TEMP_DIR") or default).resolve()
 
 
 def file_address(path: Path) -> str:
     """Return the address of a file in the cache, relative to the page."""
     return FILE_ROUTE + quote(path.as_posix())
+
+
+def hashed_name(text: str) -> str:
+    """Return a file name that stands for a secret or a path, and does not give it away."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
 
 
 def uploaded_path(given: Any, noun: str) -> Path:
@@ -56,19 +67,17 @@ def keep_as_upload(content: bytes, name: str) -> Path:
     return writing.write_new_file(content, path)
 
 
+def is_result(path: Path) -> bool:
+    """Whether the server made this file. Any other was uploaded."""
+    return path.is_relative_to(cache_folder() / RESULTS)
+
+
 class RunFolders:
-    """One folder for each of an owner's latest runs."""
+    """One folder for each of the latest runs of one sort."""
 
-    def __init__(self, owner: str, max_folders: int | None) -> None:
-        # A hash, so that a file's address does not give its owner away.
-        name = hashlib.sha256(owner.encode(errors="replace")).hexdigest()[:32]
-        self.root = cache_folder() / "shelves" / name
+    def __init__(self, name: str, max_folders: int | None) -> None:
+        self.root = cache_folder() / RESULTS / name
         self.max_folders = max_folders
-
-    @classmethod
-    def of_visitor(cls, secret: object, username: str | None = None) -> Self:
-        """Return the history of the visitor whose browser keeps this secret."""
-        return cls(f"visitor {secret} {username}", RUNS_PER_VISITOR)
 
     def new_folder(self) -> Path:
         """Create a folder with a name that cannot be guessed, and remove any that are too many."""
@@ -82,10 +91,6 @@ class RunFolders:
     def folders(self) -> list[Path]:
         """Return the folders, the newest first."""
         return sorted(self.root.glob("*-*"), reverse=True)
-
-    def clear(self) -> None:
-        """Remove every folder."""
-        shutil.rmtree(self.root, ignore_errors=True)
 
 
 def passing_folder() -> Path:
@@ -103,8 +108,40 @@ def lasting_folder() -> Path:
     return RunFolders("lasting", None).new_folder()
 
 
+class Holds:
+    """The files that one visitor has uploaded, made or been shown.
+
+    Several visitors may hold one file: equal uploads share a path, and so do equal runs. Each hold
+    is a small file, so it outlives a restart, and lapses `MAX_AGE_SECONDS` after its last renewal.
+    """
+
+    def __init__(self, holder: str) -> None:
+        self._folder = cache_folder() / HOLDS / hashed_name(holder)
+
+    def add(self, paths: Iterable[Path]) -> None:
+        """Hold these files, or renew the holds on them. Files outside the cache need none."""
+        cache = cache_folder()
+        for held in {_held_together(path) for path in paths if path.is_relative_to(cache)}:
+            with suppress(OSError):  # on a full disk, the run's own error says so
+                self._folder.mkdir(parents=True, exist_ok=True)
+                (self._folder / hashed_name(str(held))).write_bytes(os.fsencode(held))
+
+    def release_all(self) -> None:
+        """Let go of every file, and delete those that nobody else holds."""
+        held = {hold.name: Path(os.fsdecode(hold.read_bytes())) for hold in self._folder.glob("*")}
+        shutil.rmtree(self._folder, ignore_errors=True)
+        for name in held.keys() - _names_of_all_holds():
+            path = held[name]
+            if name != hashed_name(str(path)):  # it was being written
+                continue
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)
+
+
 def remove_expired() -> None:
-    """Remove old files, then the oldest of those over the limit, and the folders left empty."""
+    """Remove old files that nobody holds, then the oldest over the limit, and empty folders."""
     now = time.time()
     files = []
     for folder_name, _, file_names in os.walk(cache_folder(), topdown=False):
@@ -114,8 +151,28 @@ def remove_expired() -> None:
             if folder != cache_folder() and now - folder.stat().st_mtime > HOUR:
                 folder.rmdir()
 
+    holds_folder = cache_folder() / HOLDS
+    last_held: dict[str, float] = {}
+    for path, status in files:
+        if path.is_relative_to(holds_folder):
+            last_held[path.name] = max(status.st_mtime, last_held.get(path.name, 0))
+
+    uses = []
+    for path, status in files:
+        held_at = last_held.get(hashed_name(str(_held_together(path))), 0)
+        uses.append((max(status.st_mtime, held_at), status.st_size, path))
+
     total_bytes = 0
-    for path, status in sorted(files, key=lambda file: file[1].st_mtime, reverse=True):
-        total_bytes += status.st_size
-        if total_bytes > MAX_TOTAL_BYTES or now - status.st_mtime > MAX_AGE_SECONDS:
+    for last_use, size, path in sorted(uses, reverse=True):
+        total_bytes += size
+        if total_bytes > MAX_TOTAL_BYTES or now - last_use > MAX_AGE_SECONDS:
             path.unlink(missing_ok=True)
+
+
+def _held_together(path: Path) -> Path:
+    """Return what a hold on this file covers: an upload alone, or a result's whole folder."""
+    return path.parent if is_result(path) else path
+
+
+def _names_of_all_holds() -> set[str]:
+    return {hold.name for hold in (cache_folder() / HOLDS).glob("*/*")}

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import gradio as gr
 
-from components.files import HOUR, MAX_AGE_SECONDS
 from components.live.estimates import assumed_seconds
 from components.live.services import Services
+from components.tabs.clearing import hold_uploads
 from components.tabs.demo import TEACACHE_TAB, WHOLE_PAGE, Demo
 from components.tabs.flow import FlowTab
 from components.tabs.opening import Opener
@@ -18,7 +18,7 @@ from components.tabs.teacache import TeaCacheTab
 from components.tabs.tokens import TokensTab
 from components.tabs.workbench import Workbench
 from components.views import history
-from components.views.bridge import ActionHandler, add_bridge, view
+from components.views.bridge import ActionHandler, Visits, add_bridge, view
 from components.views.rendering import render
 from pipelines.catalog import registry
 from pipelines.core.entry import ModelEntry
@@ -37,6 +37,7 @@ class Page:
 
     blocks: gr.Blocks
     tabs: list[Tab]
+    opener: Opener
     opening_results: list[Recipe]  # each tab's result, if that is quick and free to make
     opening_samples: list[Recipe]  # the strips under those, and the TeaCache tab's pictures
 
@@ -61,25 +62,20 @@ def build_page(offered: Offer, services: Services, demo: Demo = WHOLE_PAGE) -> P
         tab_class(entries, demo.examples_for(entries)) for tab_class, entries in offered.items()
     ]
     flow = next((tab for tab in tabs if isinstance(tab, FlowTab)), None)
-    with gr.Blocks(
-        title=demo.title,
-        analytics_enabled=False,
-        fill_width=True,
-        delete_cache=(HOUR, MAX_AGE_SECONDS),
-    ) as blocks:
-        # The key and the secret are fixed so that it outlives a restart. They protect nothing.
-        visitor = gr.BrowserState("", storage_key="triptych-visitor", secret="triptych")
+    with gr.Blocks(title=demo.title, analytics_enabled=False, fill_width=True) as blocks:
+        visits = Visits(services)
         device = services.engine.describe_device(tabs[0].controls.first_entry)
         upload = _render_header(demo.title, device, can_edit=flow is not None)
         with gr.Tabs(elem_id="tabs") as tab_bar:
-            workbenches = [Workbench(tab, services, visitor) for tab in tabs]
+            workbenches = [Workbench(tab, visits) for tab in tabs]
             teacache = None
             if flow and TEACACHE_TAB in demo.tabs:
-                teacache = TeaCacheTab(workbenches[tabs.index(flow)], services, tab_bar)
+                teacache = TeaCacheTab(workbenches[tabs.index(flow)], tab_bar)
         view(history.LIST_VIEW)
 
-        opener = Opener(services, workbenches, flow, tab_bar, visitor)
+        opener = Opener(visits, workbenches, teacache, tab_bar)
         opener.connect(blocks, upload)
+        hold_uploads(blocks, visits)
         handlers: dict[str, ActionHandler] = {each.tab.kind: each.act for each in workbenches}
         if teacache:
             handlers[TEACACHE_TAB] = teacache.act
@@ -97,7 +93,7 @@ def build_page(offered: Offer, services: Services, demo: Demo = WHOLE_PAGE) -> P
             results.append(tab.opening_recipe())
     if teacache:
         samples += teacache.opening_recipes
-    return Page(blocks, tabs, results, samples)
+    return Page(blocks, tabs, opener, results, samples)
 
 
 def _is_soon_made(recipe: Recipe, services: Services) -> bool:
@@ -112,4 +108,4 @@ def _render_header(title: str, device: str, can_edit: bool) -> gr.UploadButton:
         view("logo", render("header", "logo", title=title, can_edit=can_edit))
         view("device", render("header", "device", name=device))
         view(history.BUTTON_VIEW, history.render_button(0))
-        return gr.UploadButton("Open a result", size="sm", elem_id="open")
+        return gr.UploadButton("Open a result", file_count="multiple", size="sm", elem_id="open")

@@ -1,78 +1,134 @@
-"""A visitor's latest results. The files are the record: each carries its recipe."""
+"""A visitor's latest runs, sweeps and calibrations.
 
+An entry is a small JSON file. It refers to its results and its inputs where they lie, and holds
+them, so removing an entry never takes a file from a page that is using it.
+"""
+
+import json
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
-from components.files import RunFolders
+from pydantic import TypeAdapter, ValidationError
+
+from components.files import Holds, cache_folder, hashed_name
 from components.live.results import SavedRun
 from pipelines import InputError
-from pipelines.sharing.recipe_files import read_fields
+from pipelines.files import writing
 
-INPUTS_FOLDER = "inputs"  # within a run's folder, with one folder in it for each knob
-LIVE_MARKER = ".live"  # in the folder of a run that a slider started
+MAX_ENTRIES = 24
+VIEWS_FILE = "views.json"
 
 InputPaths = Mapping[str, Sequence[Path]]  # by the key of the knob that takes them
 
 
-class HistoryItem(NamedTuple):
-    """One result's file."""
+@dataclass(frozen=True)
+class Entry:
+    """One thing that a visitor made."""
 
-    path: Path
-    fields: dict[str, Any]  # its recipe
+    run: SavedRun  # of a sweep, its cells; of a calibration, its profile
+    inputs: InputPaths = field(default_factory=dict)
+    sort: Literal["run", "sweep", "calibration"] = "run"
+    is_draft: bool = False  # the next position of the same slider may take its place
+    time: int = field(default_factory=time.time_ns)
 
     @property
     def name(self) -> str:
-        """What the page calls it."""
-        return f"{self.path.parent.name}/{self.path.name}"
+        """What the page calls it. A run has the same name whenever it is made or opened again."""
+        if self.sort != "run":
+            return hashed_name(str(self.run.files[0].parent))
+        fields = {key: value for key, value in self.run.fields.items() if value}
+        return hashed_name(json.dumps(fields, sort_keys=True))
 
-    def input_paths(self) -> dict[str, list[Path]]:
-        """Return the input files that it was made from."""
-        folders = (self.path.parent / INPUTS_FOLDER).glob("*")
-        return {folder.name: sorted(folder.iterdir()) for folder in folders}
+    @property
+    def files(self) -> list[Path]:
+        """Its results and its inputs."""
+        return [*self.run.files, *(path for paths in self.inputs.values() for path in paths)]
 
+    def write_views(self, views: Mapping[str, str]) -> None:
+        """Keep the HTML that shows a sweep or a calibration, beside its files."""
+        path = self.run.files[0].with_name(VIEWS_FILE)
+        writing.write_to_target(json.dumps(views).encode(), path, VIEWS_FILE)
 
-def add_run(history: RunFolders, run: SavedRun, inputs: InputPaths, is_live: bool) -> None:
-    """Copy a run and its input files into a history.
-
-    Of several live runs in a row only the last stays, or a slider would soon push out all else.
-    """
-    for newest in history.folders()[:1]:
-        was_live = (newest / LIVE_MARKER).exists()
-        is_same = (newest / f".{run.key}").exists()
-        if is_same and not was_live:
-            return
-        if is_same or (was_live and is_live):
-            shutil.rmtree(newest, ignore_errors=True)
-
-    with suppress(FileNotFoundError):  # a file has expired, or the history was just cleared
-        folder = history.new_folder()
-        (folder / f".{run.key}").touch()
-        if is_live:
-            (folder / LIVE_MARKER).touch()
-        for key, paths in inputs.items():
-            for number, path in enumerate(paths, start=1):
-                # The name stays, since that of a speaker's clip says whose it is.
-                copy = folder / INPUTS_FOLDER / key / f"{number:02}-{path.name[-60:]}"
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, copy)
-        for path in run.files:
-            shutil.copyfile(path, folder / path.name)
+    def read_views(self) -> dict[str, str]:
+        """Return what `write_views` kept."""
+        try:
+            return dict(json.loads(self.run.files[0].with_name(VIEWS_FILE).read_bytes()))
+        except OSError:
+            raise InputError("That result has expired.") from None
 
 
-def list_items(history: RunFolders) -> Iterator[HistoryItem]:
-    """Yield each result in a history, from the newest run."""
-    for folder in history.folders():
-        for path in sorted(folder.glob("[!.]*.*")):
-            with suppress(InputError):  # it has just expired
-                yield HistoryItem(path, read_fields(path))
+ENTRY_JSON = TypeAdapter(Entry)
 
 
-def find_item(history: RunFolders, name: str) -> HistoryItem:
-    """Return the named result, if it is in this history."""
-    for item in list_items(history):
-        if item.name == name:
-            return item
-    raise InputError("That result has expired.")
+class History:
+    """The history of the visitor whose browser keeps a secret, and the files that they hold."""
+
+    def __init__(self, secret: object, username: str | None = None) -> None:
+        self.visitor = f"visitor {secret} {username}"
+        self.holds = Holds(self.visitor)
+        self.changes = 0  # how often this page has changed it
+        self._folder = cache_folder() / "histories" / hashed_name(self.visitor)
+
+    def entries(self) -> list[Entry]:
+        """Return the entries whose results are still there, the newest first."""
+        entries = []
+        for path in self._folder.glob("*.json"):
+            with suppress(OSError, ValidationError):  # it has just expired, or is another release's
+                entries.append(ENTRY_JSON.validate_json(path.read_bytes()))
+        whole = [entry for entry in entries if entry.run.exists]
+        return sorted(whole, key=lambda entry: entry.time, reverse=True)
+
+    def find(self, name: object) -> Entry:
+        """Return the named entry, if it is in this history."""
+        for entry in self.entries():
+            if entry.name == name:
+                return entry
+        raise InputError("That result has expired.")
+
+    def add(self, entry: Entry, moved_knob: str | None = None) -> None:
+        """Put an entry at the top. One of the same name moves there.
+
+        `moved_knob` is the slider that started its run. The entry then takes the place of a draft
+        that differs only in that knob, or one slider would soon push out all else.
+        """
+        others = self.entries()
+        for same in (other for other in others if other.name == entry.name):
+            is_draft = entry.is_draft and same.is_draft
+            entry = replace(entry, inputs={**same.inputs, **entry.inputs}, is_draft=is_draft)
+        newest = others[0] if others else None
+        if newest and newest.is_draft and _differences(newest, entry) == {moved_knob}:
+            self._path_of(others.pop(0)).unlink(missing_ok=True)
+        for oldest in [other for other in others if other.name != entry.name][MAX_ENTRIES - 1 :]:
+            self._path_of(oldest).unlink(missing_ok=True)
+        self._write(entry)
+
+    def keep(self, result: Path) -> None:
+        """Make a result's entry no draft, because the visitor has gone on to use it."""
+        for entry in self.entries():
+            if entry.is_draft and result in entry.run.files:
+                self._write(replace(entry, is_draft=False))
+
+    def clear(self) -> None:
+        """Remove every entry, and delete every file of this visitor's that no other holds."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self.holds.release_all()
+        self.changes += 1
+
+    def _write(self, entry: Entry) -> None:
+        writing.write_to_target(ENTRY_JSON.dump_json(entry), self._path_of(entry), "")
+        self.holds.add(entry.files)
+        self.changes += 1
+
+    def _path_of(self, entry: Entry) -> Path:
+        return self._folder / f"{entry.name}.json"
+
+
+def _differences(first: Entry, second: Entry) -> set[str]:
+    before: Mapping[str, Any] = first.run.fields
+    after: Mapping[str, Any] = second.run.fields
+    return {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}

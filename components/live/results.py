@@ -28,9 +28,15 @@ class SavedRun:
     key: str  # of the recipe that was asked for
     fields: dict[str, Any]  # its recipe's JSON, with the precision and the weights that were used
     files: list[Path]
-    summary: str
+    summary: str = ""
     notes: list[str] = field(default_factory=list)
     transcript: str = ""  # the words that it says
+    is_cut_off: bool = False  # a limit ended it early
+
+    @property
+    def exists(self) -> bool:
+        """Whether its files are still there."""
+        return all(path.exists() for path in self.files)
 
     def only(self, index: int) -> "SavedRun":
         """Return the run of one of several pictures alone."""
@@ -50,10 +56,14 @@ class CachedRun:
     size: int  # in bytes
 
 
+def quick_fields(recipe: Recipe) -> dict[str, Any]:
+    """Return all that decides a recipe's result, as JSON, without decoding any input file."""
+    return recipe.model_dump(mode="json", by_alias=True, context=QUICK_HASHES) | {"weights": None}
+
+
 def recipe_key(recipe: Recipe) -> str:
     """Return a hash that two recipes share only if they give the same result."""
-    fields = recipe.model_dump(mode="json", context=QUICK_HASHES) | {"weights": None}
-    return hashlib.sha256(json.dumps(fields).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(quick_fields(recipe)).encode()).hexdigest()
 
 
 class ResultCache:
@@ -67,16 +77,23 @@ class ResultCache:
         """Return the run with this recipe key, unless it was evicted or its files expired."""
         with self._lock:
             run = self._runs.get(key)
-        if run and all(path.exists() for path in run.saved.files):
-            return run
-        return None
+        return run if run and run.saved.exists else None
+
+    def forget_deleted(self) -> None:
+        """Drop the traces of the runs whose files are gone."""
+        with self._lock:
+            for key in [key for key, run in self._runs.items() if not run.saved.exists]:
+                del self._runs[key]
 
     def add(self, recipe: Recipe, result: pipelines.Result) -> SavedRun:
         """Write a result's files, and keep its trace."""
         key = recipe_key(recipe)
         files = pipelines.save(result, lasting_folder())
         fields = result.recipe.to_dict()
-        saved = SavedRun(key, fields, files, result.summary(), result.notes, result.transcript())
+        is_cut_off = isinstance(result, pipelines.SpeechResult) and not result.hit_eos
+        saved = SavedRun(
+            key, fields, files, result.summary(), result.notes, result.transcript(), is_cut_off
+        )
         size = BYTES_PER_RUN + len(pickle.dumps(result.trace))
         with self._lock, suppress(ValueError):  # it alone is larger than the cache
             self._runs[key] = CachedRun(saved, result.trace, size)

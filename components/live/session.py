@@ -1,4 +1,4 @@
-"""One open page, and the latest state of each of its views, for the browser to pull.
+"""One open page: the state of its parts, and the views of that state, for the browser to pull.
 
 Nothing is pushed. The browser asks for what has changed, draws it, and only then asks again. So a
 slow browser skips the states in between, and those are never even rendered.
@@ -8,56 +8,94 @@ import asyncio
 import itertools
 import secrets
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
+from weakref import WeakSet
 
-from components.files import RunFolders
+import anyio
+
+from components.live.history import History
 from components.live.scheduler import Job
 
-State = TypeVar("State")
+# They start from the clock, so that a restarted server repeats none that a browser has seen.
+_versions = itertools.count(time.time_ns() // 1000)
+_open_sessions: WeakSet["Session"] = WeakSet()
+_open_sessions_lock = threading.Lock()
 
-_versions = itertools.count(1)  # shared, so that a session that is made anew repeats none
 
+class View(NamedTuple):
+    """What one place on the page should show now."""
 
-class ViewState(NamedTuple):
-    """What one view should show now."""
-
-    version: int
+    facts: object  # all that it depends on; it is rendered again only when they change
     render: Callable[[], str]
-    is_slow: bool  # to render, so the other views go first
+    is_slow: bool = False  # to render, so the other views go first
+
+
+class Part(Protocol):
+    """A part of the page that has a state of its own, such as a tab."""
+
+    def views(self) -> Mapping[str, View]:
+        """Derive its views from its state, by their element ids. This must be quick."""
+
+    def files(self) -> Iterable[Path]:
+        """Return the files that it shows or uses."""
+
+
+PartType = TypeVar("PartType", bound=Part)
+
+
+def next_version() -> int:
+    """Return a number above every one that was returned before, also before a restart."""
+    return next(_versions)
 
 
 class Session:
     """What the server keeps for one open page."""
 
     def __init__(self) -> None:
-        self.new_secret = secrets.token_hex(16)  # for a visitor whose browser keeps none yet
-        self.history = RunFolders.of_visitor(self.new_secret)
-        self.lock = threading.RLock()  # held while one of the page's actions is handled
-        self._views: dict[str, ViewState] = {}  # by their element ids
+        self.new_secret = secrets.token_hex(16)  # this page's own name in the queue
+        self.secret = self.new_secret  # its visitor's, unless their browser keeps one already
+        self.history = History(self.secret)
+        self._lock = threading.RLock()
+        self._parts: dict[str, Any] = {}
+        self._views: dict[str, tuple[int, View]] = {}  # with their versions
         self._jobs: dict[str, Job] = {}
-        self._states: dict[str, Any] = {}
         self._actions_handled = 0
         self._wake_poll: Callable[[], object] = lambda: None
 
-    def state(self, name: str, create: Callable[[], State]) -> State:
-        """Return what one part of the page keeps here, and create that the first time."""
-        with self.lock:
-            if name not in self._states:
-                self._states[name] = create()
-            state: State = self._states[name]
-            return state
+    def part(self, name: str, create: Callable[[], PartType]) -> PartType:
+        """Return one part of the page, and create it the first time."""
+        with self._lock:
+            if name not in self._parts:
+                self._parts[name] = create()
+            part: PartType = self._parts[name]
+            return part
 
-    def show(self, view_id: str, render: Callable[[], str], is_slow: bool = False) -> None:
-        """Mark a view as changed. `render` is called only if the browser asks in time."""
-        self._views[view_id] = ViewState(next(_versions), render, is_slow)
-        self.wake()
+    def has_part(self, name: str) -> bool:
+        """Whether the visitor has opened this part of the page."""
+        return name in self._parts
 
-    def show_again(self, view_id: str) -> None:
-        """Mark a view as changed, to be rendered in the same way as before."""
-        if view_id in self._views:
-            self.show(view_id, self._views[view_id].render, self._views[view_id].is_slow)
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Change the page's state, with nothing else at the same time, and hold its files."""
+        with _open_sessions_lock:
+            _open_sessions.add(self)
+        try:
+            with self._lock:
+                try:
+                    yield
+                finally:
+                    self.hold_files()
+        finally:
+            self.wake()
+
+    def hold_files(self) -> None:
+        """Hold every file that the page shows or uses."""
+        with self._lock:
+            self.history.holds.add(path for part in self._parts.values() for path in part.files())
 
     def keep_job(self, name: str, job: Job) -> None:
         """Remember a job, and cancel the one that had this name."""
@@ -75,12 +113,14 @@ class Session:
 
     def close(self) -> None:
         """Cancel all jobs, because the page has gone."""
+        with _open_sessions_lock:
+            _open_sessions.discard(self)
         for name in list(self._jobs):
             self.cancel_job(name)
 
     def count_action(self) -> None:
         """Record that one more of the actions that the browser sent has been handled."""
-        with self.lock:
+        with self._lock:
             self._actions_handled += 1
         self.wake()
 
@@ -96,8 +136,8 @@ class Session:
 
     async def wait_for_changes(
         self, seen: Mapping[str, int], actions_sent: int, timeout: float
-    ) -> dict[str, ViewState]:
-        """Return the views that are newer than the versions in `seen`.
+    ) -> dict[str, tuple[int, View]]:
+        """Return the views whose versions are not those in `seen`, each with its version.
 
         If there are none, but a job or an action on its way may change some, wait for that.
         """
@@ -110,14 +150,28 @@ class Session:
                     woken.clear()
                     # Asked first, so that a job's last change is never missed.
                     expects_more = self.is_working or self._actions_handled < actions_sent
-                    changed = self._changed_views(seen)
+                    changed = await anyio.to_thread.run_sync(self.changed_views, seen)
                     if changed or not expects_more:
                         return changed
                     await woken.wait()
         return {}
 
-    def _changed_views(self, seen: Mapping[str, int]) -> dict[str, ViewState]:
-        views = dict(self._views)
-        changed = {name: view for name, view in views.items() if view.version != seen.get(name)}
-        quick = {name: view for name, view in changed.items() if not view.is_slow}
+    def changed_views(self, seen: Mapping[str, int]) -> dict[str, tuple[int, View]]:
+        """Derive all views. Return those that differ from what was `seen`, the quick ones first."""
+        with self._lock:
+            for part in list(self._parts.values()):
+                for view_id, view in part.views().items():
+                    version, before = self._views.get(view_id, (0, None))
+                    is_same = before is not None and before.facts == view.facts
+                    self._views[view_id] = (version if is_same else next_version(), view)
+            changed = {key: each for key, each in self._views.items() if each[0] != seen.get(key)}
+        quick = {key: each for key, each in changed.items() if not each[1].is_slow}
         return quick or changed
+
+
+def renew_holds_of_open_pages() -> None:
+    """Keep the files that any open page shows or uses from expiring."""
+    with _open_sessions_lock:
+        sessions = list(_open_sessions)
+    for session in sessions:
+        session.hold_files()

@@ -79,6 +79,12 @@ def _find_uploads(key: str, given: Any, input_file: InputFile) -> object:
 
 def find_upload(key: str, file: Any) -> Path:
     """Return the path of an upload, of a result on this server, or of a data: URL's content."""
+    path = _path_of(key, file)
+    files.Holds("programs").add([path])  # or a visitor with an equal file could delete it
+    return path
+
+
+def _path_of(key: str, file: Any) -> Path:
     if isinstance(file, str) and file.startswith("data:"):
         with suppress(ValueError):  # it is no base64, and is refused below
             content = b64decode(file.partition(",")[2])

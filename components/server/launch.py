@@ -14,6 +14,7 @@ from components.live.limited_engine import download_for_host
 from components.live.limits import Limits
 from components.live.scheduler import Job, Priority
 from components.live.services import Services
+from components.live.session import renew_holds_of_open_pages
 from components.page import Page, build_page, offer
 from components.server.api import add_endpoint
 from components.server.arguments import Endpoint
@@ -132,6 +133,7 @@ def _run_and_wait(services: Services, recipe: Recipe) -> None:
 
 def _tidy_for_ever() -> None:
     while True:
+        renew_holds_of_open_pages()
         files.remove_expired()
         trim_heap()
         time.sleep(SECONDS_BETWEEN_TIDYING)

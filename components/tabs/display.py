@@ -1,202 +1,222 @@
-"""Turning one tab's state into its views.
+"""Deriving a generating tab's views from its state.
 
-Each `show_` method marks views as changed. They are rendered later, from the state as it is then.
+Nothing here changes the state. Each view names the facts that it depends on, and is rendered only
+if those have changed and the browser asks for it.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from components.controls import Values
+from components.live.results import CachedRun
 from components.live.services import Services
-from components.live.session import Session
-from components.tabs.state import Strip, StripCell, TabState
+from components.live.session import View
+from components.state.controls import Origin, Reading
+from components.state.tab import RunRequest, Strip, StripCell, TabState
+from components.state.task import Phase
+from components.tabs.jobs import Jobs
 from components.tabs.tab import Tab
 from components.views import hints, result, status, strip
+from components.views.bridge import ask_browser
 from components.views.inside import Inspection, render_export, render_nothing_inside
-from components.views.status import Phase
-from pipelines import InputError
 from pipelines.checkpoints.stickers import find_vocabulary
-from pipelines.core.recipe import Recipe
 
 CHANGED = "The settings have changed. Generate runs them."
 
 
 class Display:
-    """The views of one tab in one session."""
+    """The views of one tab on one open page."""
 
-    def __init__(self, tab: Tab, services: Services, session: Session, state: TabState) -> None:
+    def __init__(self, tab: Tab, services: Services, state: TabState, jobs: Jobs) -> None:
         self.tab = tab
         self.services = services
-        self.session = session
         self.state = state
+        self.jobs = jobs
 
-    def show_hints(self, values: Values, recipe: Recipe | None, live_note: str) -> None:
-        """Update all that stands among the controls. `recipe` is None if they hold no valid one."""
+    def views(self) -> dict[str, View]:
+        """Return every view, by its element id. Until the controls are read, there is one."""
+        views = {"requests": self._requests()}
+        reading = self.state.controls.reading
+        if reading:
+            inspection = self._inspection()
+            views |= self._hints(reading)
+            views |= {
+                "examples": self._examples(),
+                "result": self._result(inspection),
+                "actions": self._actions(),
+                "status": self._status(),
+                "pieces": self._pieces(),
+                "overview": self._overview(inspection),
+                "detail": self._detail(inspection),
+                "strip": self._strip(),
+            }
+        return {f"{self.tab.kind}-{name}": view for name, view in views.items()}
+
+    def _requests(self) -> View:
+        """Ask for the controls if some have ended, or if a restarted server has never read them."""
+        controls = self.state.controls
+        is_new = controls.sent is not None and controls.sent.origin == Origin.FIRST_VISIT
+        is_unread = is_new and controls.reading is None and not controls.version
+        wanted = "correct" if controls.corrections or is_unread else None
+        return ask_browser(wanted, dict(controls.corrections))
+
+    # Among the controls.
+
+    def _hints(self, reading: Reading) -> dict[str, View]:
         tab = self.tab
-        widget_values = tab.widget_values(values)
-        entry = tab.controls.entry(widget_values["model"])
-        hidden = tab.hidden_controls(widget_values, entry)
-        dimmed = tab.dimmed_controls(widget_values, entry) | ({"live"} if live_note else set())
-        states = hints.render_control_states(tab.kind, hidden, dimmed, self.state.strip_key)
-        self._show("states", lambda: states)
-        self._show("terms", lambda: hints.render_terms(entry))
-
-        reading = tab.read_prompt(values)
-        self._show(
-            "words", lambda: hints.render_words(find_vocabulary(entry), reading, tab.can_edit)
-        )
-
-        images = []
-        with suppress(InputError):
-            images = tab.input_paths(values).get("image", [])
+        entry = reading.entry
+        recipe = reading.recipe
+        shown = self.state.shown  # a finished run may have changed the terms and the estimate
+        labels = [tab.controls.knobs[key].label for key in reading.off_defaults]
+        folds = {fold for fold in map(tab.fold_of, reading.off_defaults) if fold}
+        states = (reading.hidden, reading.dimmed, self.state.strip_key, reading.off_defaults, folds)
+        images = reading.inputs.get("image", [])
 
         def render_cost() -> str:
             engine = self.services.engine
             cost = (
                 self.services.describe_cost([recipe]) if recipe else engine.describe_device(entry)
             )
-            return hints.render_cost(cost, live_note, images)
+            return hints.render_cost(cost, reading.live_note, images)
 
-        self._show("cost", render_cost)
-        if tab.can_edit:
-            sizes = " ".join(recipe.describe_inputs()) if recipe else ""
-            self._show("sizes", lambda: hints.render_line(sizes))
+        def render_words() -> str:
+            return hints.render_words(find_vocabulary(entry), reading.words, tab.can_edit)
 
-    def show_cost_again(self) -> None:
-        """Update the terms and the estimate, which a finished run may have changed."""
-        for name in ("terms", "cost"):
-            self.session.show_again(f"{self.tab.kind}-{name}")
+        def render_sizes() -> str:
+            return hints.render_line(" ".join(recipe.describe_inputs()) if recipe else "")
 
-    def show_examples(self) -> None:
-        """Update which example is chosen, and its lesson."""
+        views = {
+            "states": View(states, partial(hints.render_control_states, tab.kind, *states)),
+            "changed": View(labels, partial(hints.render_off_defaults, labels)),
+            "terms": View((entry.name, shown), partial(hints.render_terms, entry)),
+            "words": View((entry.name, reading.words), render_words),
+            "cost": View((reading, shown), render_cost),
+        }
+        return views | {"sizes": View(reading.key, render_sizes)} if tab.can_edit else views
+
+    def _examples(self) -> View:
         labels = [example.label for example in self.tab.shown_examples]
-        example = self.state.example
-        chosen, lesson = (example.label, example.lesson) if example else ("", "")
-        self._show("examples", lambda: hints.render_examples(labels, chosen, lesson))
+        lesson = self.state.controls.lesson
+        facts = (lesson.label, lesson.text) if lesson else ("", "")
+        return View(facts, partial(hints.render_examples, labels, *facts))
 
-    def show_status(self) -> None:
-        """Update the lines under the result."""
-        self._show("status", self._render_status)
+    # The result.
 
-    def show_result(self) -> None:
-        """Update the result and its buttons."""
-        self._show("result", self._render_result)
-        self._show("actions", self._render_actions)
-
-    def show_pieces(self) -> None:
-        """Update the pieces of sound to play. With none, the browser falls silent."""
-        self._show("pieces", lambda: result.render_pieces(self.state.attempt.pieces))
-
-    def show_inside(self) -> None:
-        """Update the whole inside view."""
-        self._show("overview", self._render_overview, is_slow=True)
-        self.show_detail()
-
-    def show_detail(self) -> None:
-        """Update the selected part of the inside view."""
-        self._show("detail", self._render_detail, is_slow=True)
-
-    def show_strip(self) -> None:
-        """Update the strip."""
-        self._show("strip", self._render_strip)
-
-    def _show(self, name: str, render: Callable[[], str], is_slow: bool = False) -> None:
-        self.session.show(f"{self.tab.kind}-{name}", render, is_slow)
-
-    @property
-    def _is_stale(self) -> bool:
-        """Whether the result in view is not what the controls ask for, and none is on its way."""
-        shown = self.state.shown
-        is_other = shown is not None and shown.run.key != self.state.wanted_key
-        return is_other and not self.state.attempt.is_running
-
-    def _render_status(self) -> str:
-        attempt = self.state.attempt
-        if attempt.status.phase == Phase.DONE and attempt.result:
-            run = attempt.result.run
-            text = CHANGED if self._is_stale else run.summary
-            return status.render_status(status.Status(message=text), [*attempt.notes, *run.notes])
-        jobs_ahead = self.services.scheduler.jobs_ahead(attempt.job) if attempt.job else 0
-        return status.render_status(attempt.status, attempt.notes, jobs_ahead)
-
-    def _render_result(self) -> str:
+    def _result(self, inspection: Inspection[Any, Any] | None) -> View:
         state = self.state
-        attempt = state.attempt
+        request = state.running_request
         shown = state.shown
-        if attempt.is_running and attempt.preview:
-            return result.render_preview(attempt.preview)
+        if request and request.preview:
+            return View(
+                (request, id(request.preview)), partial(result.render_preview, request.preview)
+            )
         if shown is None:
-            text = "Starting…" if attempt.is_running else "Generate shows the result here."
-            return result.render_empty(text)
+            text = "Starting…" if request else "Generate shows the result here."
+            return View(text, partial(result.render_empty, text))
 
-        chosen = min(state.chosen_picture, len(shown.run.files) - 1)
+        chosen = state.chosen_picture
+        is_earlier = state.is_earlier
+        facts = (shown, chosen, is_earlier, state.pinned, inspection is None)
         if state.pinned:
+            latest = shown.run.only(chosen or 0)
             knobs = self.tab.controls.knobs
-            return result.render_comparison(state.pinned, shown.run, chosen, self._is_stale, knobs)
-        inspection = self._inspection()
-        decoration = self.tab.inside.decorate_result(inspection) if inspection else ""
-        play_number = attempt.play_number if attempt.result else 0
-        return result.render_result(shown.run, chosen, self._is_stale, decoration, play_number)
+            return View(
+                facts, partial(result.render_comparison, state.pinned, latest, is_earlier, knobs)
+            )
 
-    def _render_actions(self) -> str:
-        shown = self.state.shown
-        run = shown.run if shown else None
-        chosen = min(self.state.chosen_picture, len(run.files) - 1) if run else 0
-        return result.render_actions(self.tab.kind, run, chosen, bool(self.state.pinned))
+        def render() -> str:
+            decoration = self.tab.inside.decorate_result(inspection) if inspection else ""
+            return result.render_result(
+                shown.run, chosen, is_earlier, decoration, shown.play_number
+            )
 
-    def _render_overview(self) -> str:
-        inspection = self._inspection()
-        if inspection is None:
-            return render_nothing_inside(has_result=self.state.shown is not None)
-        return self.tab.inside.overview(inspection)
+        return View(facts, render)
 
-    def _render_detail(self) -> str:
-        inspection = self._inspection()
-        export = self.state.export
-        line = render_export(export.is_running, export.file, export.error)
-        return line + self.tab.inside.detail(inspection) if inspection else line
+    def _actions(self) -> View:
+        facts = (self.state.chosen_run, bool(self.state.pinned), self.state.is_earlier)
+        return View(facts, partial(result.render_actions, self.tab.kind, *facts))
+
+    def _status(self) -> View:
+        state = self.state
+        if state.run.phase != Phase.FINISHED or state.shown is None:
+            return self.jobs.status(state.run)
+        run = state.shown.run
+        facts = (CHANGED if state.is_earlier else run.summary, [*state.run.notes, *run.notes])
+        return View(facts, partial(status.render_lines, *facts))
+
+    def _pieces(self) -> View:
+        """With no pieces, the browser falls silent."""
+        run = self.state.run
+        is_heard = isinstance(run, RunRequest) and run.phase in (Phase.RUNNING, Phase.FINISHED)
+        pieces = run.pieces if isinstance(run, RunRequest) and is_heard else []
+        return View(pieces, partial(result.render_pieces, pieces))
+
+    # Inside the run.
 
     def _inspection(self) -> Inspection[Any, Any] | None:
         state = self.state
         shown = state.shown
-        cached = self.services.results.get(shown.run.key) if shown else None
+        cached = self.services.results.get(shown.key) if shown and shown.key else None
         if not (shown and shown.recipe and cached and cached.trace):
             return None
-        return Inspection(cached.saved, shown.recipe, cached.trace, state.selection, state.dragged)
+        followed = {
+            key: value
+            for key, value in state.followed_values.items()
+            if key in self.tab.inside.followed_knobs
+        }
+        return Inspection(cached.saved, shown.recipe, cached.trace, state.selection, followed)
 
-    def _render_strip(self) -> str:
+    def _overview(self, inspection: Inspection[Any, Any] | None) -> View:
+        if inspection is None:
+            has_result = self.state.shown is not None
+            return View(has_result, partial(render_nothing_inside, has_result), is_slow=True)
+        return View(inspection.run, partial(self.tab.inside.overview, inspection), is_slow=True)
+
+    def _detail(self, inspection: Inspection[Any, Any] | None) -> View:
+        export = self.state.export
+        error = export.message if export.phase == Phase.FAILED else ""
+        export_facts = (export.is_running, export.file, error)
+
+        def render() -> str:
+            line = render_export(*export_facts)
+            return line + self.tab.inside.detail(inspection) if inspection else line
+
+        facts = inspection and (inspection.run, inspection.selection, inspection.followed)
+        return View((facts, export_facts), render, is_slow=True)
+
+    # The strip.
+
+    def _strip(self) -> View:
         planned = self.state.strip
         if planned is None or not planned.cells:
-            return strip.render_no_strip()
-        samples = [self._sample(planned, cell) for cell in planned.cells]
-        missing = [
-            cell.recipe
-            for cell, sample in zip(planned.cells, samples, strict=True)
-            if not sample.file
-        ]
+            return View(None, strip.render_no_strip)
+        task = self.state.strip_task
+        results = [self.services.results.get(cell.key) for cell in planned.cells]
+        missing = [cell for cell, run in zip(planned.cells, results, strict=True) if run is None]
         # The visitor's own value is made by the main run.
-        awaits_main_run = len(missing) == 1 and self.state.attempt.is_running
-        first_recipe = planned.cells[0].recipe
-        subject_fields = first_recipe.model_dump(
-            include={"prompt", "text", "class_"}, by_alias=True
-        )
-        return strip.render_strip(
-            key=planned.knob_key,
-            label=self.tab.controls.knobs[planned.knob_key].label,
-            subject=result.describe_subject(subject_fields),
-            samples=samples,
-            is_filling=awaits_main_run or bool(planned.job and planned.job.is_active),
-            cost=self.services.describe_cost(missing) if missing else "",
-            error=planned.error,
-        )
+        is_filling = task.is_running or (len(missing) == 1 and self.state.run.is_running)
+        error = task.message if task.phase == Phase.FAILED else ""
 
-    def _sample(self, planned: Strip, cell: StripCell) -> strip.Sample:
+        def render() -> str:
+            subject_fields = planned.cells[0].recipe.model_dump(
+                include={"prompt", "text", "class_"}, by_alias=True
+            )
+            recipes = [cell.recipe for cell in missing]
+            return strip.render_strip(
+                key=planned.knob_key,
+                label=self.tab.controls.knobs[planned.knob_key].label,
+                subject=result.describe_subject(subject_fields),
+                samples=list(map(partial(self._sample, planned), planned.cells, results)),
+                is_filling=is_filling,
+                cost=self.services.describe_cost(recipes) if recipes else "",
+                error=error,
+            )
+
+        return View((planned, [run and run.saved for run in results], is_filling, error), render)
+
+    def _sample(self, planned: Strip, cell: StripCell, cached: CachedRun | None) -> strip.Sample:
         is_current = cell.value == planned.current_value
-        cached = self.services.results.get(cell.key)
         if cached is None:
             return strip.Sample(cell.value, cell.caption, is_current, None)
-        decoration = self.tab.inside.decorate_sample(
-            Inspection(cached.saved, cell.recipe, cached.trace)
-        )
+        inspection: Inspection[Any, Any] = Inspection(cached.saved, cell.recipe, cached.trace)
+        decoration = self.tab.inside.decorate_sample(inspection)
         return strip.Sample(cell.value, cell.caption, is_current, cached.saved.files[0], decoration)

@@ -1,6 +1,6 @@
 """The Flow tab."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -39,6 +39,7 @@ class FlowTab(Tab):
     can_edit = True
     kept_by_models = ("seed", "prompt", "lora", "lora_scale")
     kept_by_examples = ("model", "lora", "lora_scale", "profile")
+    material_keys = ("prompt", "mask", "profile")
     examples = (
         Example(
             "Guidance",
@@ -103,16 +104,16 @@ class FlowTab(Tab):
         )
 
     def render_folds(self) -> None:
-        with gr.Accordion("Edit a picture", open=False) as self.folds["image"]:
+        with self.fold("image", "Edit a picture"):
             self.pictures = InputPictures(self.controls)
-            self.other_inputs += [*self.pictures.slots, self.pictures.is_stored_edit]
+            self.other_inputs |= self.pictures.widgets
             for key in ("strength", "image_cfg", "match_input_size", "max_input_size"):
                 self.controls.add(key)
-        with gr.Accordion("Guidance interval and renorm", open=False, elem_id="flow-guidance-fold"):
+        with self.fold("guidance", "Guidance interval and renorm"):
             self.controls.add("guidance_interval", max_lines=1)
             self.controls.add("cfg_renorm")
             self.controls.add("cfg_renorm_min")
-        with gr.Accordion("Solver, size, count and negative prompt", open=False):
+        with self.fold("more", "Solver, size, count and negative prompt"):
             for key in ("solver", "time_shift", "count", "width", "height", "negative_prompt"):
                 self.controls.add(key)
 
@@ -144,7 +145,17 @@ class FlowTab(Tab):
     def widget_values(self, values: Values) -> dict[str, Any]:
         return super().widget_values(values) | {"image": self.pictures.filled_slots(values)}
 
-    def input_paths(self, values: Values) -> dict[str, list[Path]]:
+    def default_values(self, widget_values: Mapping[str, Any]) -> dict[str, Any]:
+        defaults = super().default_values(widget_values)
+        if not widget_values["image"]:
+            return defaults
+        entry = self.controls.entry(widget_values["model"])
+        for_editing = switched_defaults(entry, {}, is_editing=True)
+        return defaults | {
+            key: self.controls.as_shown(key, entry, value) for key, value in for_editing.items()
+        }
+
+    def loaded_files(self, values: Values) -> dict[str, list[Path]]:
         return self.pictures.paths(values)
 
     def read_prompt(self, values: Values) -> ParsedPrompt | None:
@@ -223,10 +234,14 @@ class FlowTab(Tab):
             )
         return settings
 
-    def settings_without_inputs(self, values: Values) -> dict[str, Any]:
-        settings = super().settings_without_inputs(values)
-        entry = self.controls.entry(settings["model"])
-        return settings | switched_defaults(entry, settings, is_editing=False)
+    def input_updates(self, files: Mapping[str, Sequence[Path]], values: Values) -> Updates:
+        if "image" not in files:
+            return {}
+        updates = self.pictures.updates(files["image"], files.get("mask", []))
+        is_editing = bool(files["image"])
+        if is_editing == bool(self.pictures.filled_slots(values)):
+            return updates
+        return updates | self.pictures.switch_defaults(values, is_editing)
 
     def unfold(self, *names: str) -> Updates:
         """Ask for a stored recipe's images and mask, which share a fold."""

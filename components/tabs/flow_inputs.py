@@ -10,13 +10,12 @@ from typing import Any
 import gradio as gr
 
 from components.controls import Controls, Updates, Values
-from components.files import lasting_folder, uploaded_path
+from components.files import keep_as_upload, uploaded_path
 from components.views import mask as mask_view
 from components.views.bridge import PAGE_EVENT, REFUSABLE_EVENT, errors_as_toasts, view
 from pipelines import FlowRecipe, InputError
 from pipelines.core.entry import ModelEntry
 from pipelines.core.recipe import RANDOM_SEED_LIMIT, is_same_value
-from pipelines.files import writing
 from pipelines.files.decoders import FEW_DECODERS
 from pipelines.files.pictures import Picture, read_size
 from pipelines.flow.settings import MAX_IMAGES
@@ -68,6 +67,12 @@ class InputPictures:
         # Whether the controls are a stored edit's, which adding its image must leave as they are.
         self.is_stored_edit = gr.Checkbox(False, visible=False)
 
+    @property
+    def widgets(self) -> dict[str, Any]:
+        """The widgets that are no knob's own, by name."""
+        slots = {f"image-{number}": slot for number, slot in enumerate(self.slots, start=1)}
+        return slots | {"is_stored_edit": self.is_stored_edit}
+
     def connect(self, rerun_script: str) -> None:
         """Add the events. `rerun_script` tells the page that a control has changed."""
         widgets = [*self.slots, self.is_stored_edit, *self.controls.widgets.values()]
@@ -109,6 +114,13 @@ class InputPictures:
         updates: Updates = dict(zip(self.slots, paths, strict=True))
         return updates | {self.mask: mask, self.is_stored_edit: False}
 
+    def adding(self, picture: Path, values: Values) -> Updates:
+        """Return the updates that put a picture into the first empty slot."""
+        empty = [slot for slot in self.slots if not values[slot]]
+        if not empty:
+            raise InputError(f"A run takes {MAX_IMAGES} pictures. Remove one first.")
+        return {empty[0]: str(picture)}
+
     def _on_upload(self, slot: gr.Image, values: Values) -> Updates:
         """Show the picture as a browser can, and set the controls for editing it."""
         updates: Updates = {slot: gr.skip()}
@@ -118,11 +130,11 @@ class InputPictures:
                 with FEW_DECODERS:
                     picture = Picture.load(path)
                     png = encode_png(picture.cut_out or picture.image)
-                updates[slot] = str(writing.write_new_file(png, lasting_folder() / "input.png"))
+                updates[slot] = str(keep_as_upload(png, "input.png"))
             seed_box = self.controls.widgets["seed"]
             updates[seed_box] = seed_for_editing(path, values[seed_box])
             if len(self.filled_slots(values)) == 1 and not values[self.is_stored_edit]:
-                updates |= self._switch_defaults(values, is_editing=True)
+                updates |= self.switch_defaults(values, is_editing=True)
         return updates
 
     def _on_clear(self, slot: gr.Image, values: Values) -> Updates:
@@ -131,9 +143,10 @@ class InputPictures:
         others = [other for other in self.filled_slots(values) if other != number]
         was_first = all(other > number for other in others)
         updates: Updates = {self.mask: "" if was_first else gr.skip()}
-        return updates if others else updates | self._switch_defaults(values, is_editing=False)
+        return updates if others else updates | self.switch_defaults(values, is_editing=False)
 
-    def _switch_defaults(self, values: Values, is_editing: bool) -> Updates:
+    def switch_defaults(self, values: Values, is_editing: bool) -> Updates:
+        """Return updates that move the untouched knobs to the defaults for editing or drawing."""
         current = self.controls.read(values)
         changes = switched_defaults(self.controls.entry(current["model"]), current, is_editing)
         updates = self.controls.updates(current | changes)

@@ -1,32 +1,43 @@
-"""Setting the page from a link, a dropped file or the history, whichever tab that is for."""
+"""Setting the page from a link, dropped files or the history, whichever tab that is for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import gradio as gr
 
-from components.controls import Updates, Values
-from components.files import RunFolders, uploaded_path
-from components.live.history import find_item
-from components.live.services import Services
+from components.controls import Updates, Values, values_after
+from components.files import uploaded_path
+from components.live.history import Entry
 from components.live.session import Session
+from components.state.controls import SentControls
+from components.tabs import profiles
+from components.tabs.clearing import clear_history
+from components.tabs.dropped_files import DroppedFile, Identify, Sort, entry_of_result, identify
 from components.tabs.flow import FlowTab
-from components.tabs.state import Opening
+from components.tabs.restoring import check_stored, find_inputs, restore
+from components.tabs.speech import SpeechTab
+from components.tabs.tab import Tab
+from components.tabs.teacache import TeaCacheTab
 from components.tabs.workbench import Workbench
-from components.views import history
 from components.views.bridge import (
     OPEN_SCRIPT,
     PAGE_EVENT,
     REFUSABLE_EVENT,
     Action,
+    Visits,
     errors_as_toasts,
     event_source,
 )
+from components.views.history import HistoryDrawer
 from pipelines import InputError, TriptychError
 from pipelines.kinds import find_recipe_class
-from pipelines.sharing.links import from_query, notes_on_lost_settings
-from pipelines.sharing.recipe_files import read_fields
+from pipelines.sharing.links import from_query
+
+MAX_DROPPED_FILES = 12
+TabType = TypeVar("TabType", bound=Tab)
 
 
 class Opener:
@@ -34,119 +45,191 @@ class Opener:
 
     def __init__(
         self,
-        services: Services,
+        visits: Visits,
         workbenches: Sequence[Workbench],
-        flow: FlowTab | None,
+        teacache: TeaCacheTab | None,
         tabs: gr.Tabs,
-        visitor: gr.BrowserState,
     ) -> None:
-        self.services = services
+        self.visits = visits
         self.workbenches = {workbench.tab.kind: workbench for workbench in workbenches}
-        self.flow = flow
+        self.teacache = teacache
         self.tabs = tabs
-        self.visitor = visitor
 
     def connect(self, page: gr.Blocks, upload: gr.UploadButton) -> None:
         """Add the events. After each, the tab that is then in view shows what it was set to."""
-        outputs = [
-            self.tabs,
-            *(widget for each in self.workbenches.values() for widget in each.outputs),
-        ]
-        events = event_source("page")
-        # Never none, since Gradio would then pass the handler no values at all.
-        inputs = {self.visitor, *(self.flow.inputs if self.flow else ())}
+        benches = self.workbenches.values()
+        inputs = {widget for each in benches for widget in each.inputs}
+        outputs = [self.tabs, *(widget for each in benches for widget in each.outputs)]
+        secret = self.visits.secret
+
+        def loaded(values: Values, request: gr.Request) -> Updates:
+            session = self.visits.session(values, request)
+            with session.changing():
+                return self.on_load(session, dict(request.query_params)) | {secret: session.secret}
+
+        def applied(values: Values, event: gr.EventData, request: gr.Request) -> Any:
+            session = self.visits.session(values, request)
+            with session.changing(), errors_as_toasts():
+                return self.on_apply(session, Action.from_event(event), values) or gr.skip()
+
+        def uploaded_with(button: gr.UploadButton, read: Identify) -> Callable[..., Any]:
+            def uploaded(values: Values, request: gr.Request) -> Any:
+                session = self.visits.session(values, request)
+                given = values[button] if isinstance(values[button], list) else [values[button]]
+                with session.changing(), errors_as_toasts():
+                    paths = [uploaded_path(file, "The file") for file in given]
+                    updates, refusals = self.on_drop(session, paths, values, read)
+                    if refusals and not updates:
+                        raise InputError(" ".join(refusals))
+                for refusal in refusals:
+                    gr.Warning(escape(refusal, quote=False), duration=None)
+                return updates or gr.skip()
+
+            return uploaded
+
+        buttons: dict[gr.UploadButton, Identify] = {upload: identify}
+        for bench in benches:
+            buttons |= bench.tab.upload_buttons
         for event in (
-            page.load(self._on_load, self.visitor, [self.visitor, *outputs], **PAGE_EVENT),
-            upload.upload(self._on_upload, upload, outputs, **REFUSABLE_EVENT),
-            events.apply(self._on_apply, inputs, outputs, **REFUSABLE_EVENT),
+            page.load(loaded, {secret}, [secret, *outputs], **PAGE_EVENT),
+            event_source("page").apply(
+                applied, inputs, outputs, trigger_mode="multiple", **REFUSABLE_EVENT
+            ),
+            *(
+                button.upload(
+                    uploaded_with(button, read), {button, *inputs}, outputs, **REFUSABLE_EVENT
+                )
+                for button, read in buttons.items()
+            ),
         ):
             event.then(None, js=OPEN_SCRIPT)
         self.tabs.change(None, js=OPEN_SCRIPT)
         page.unload(self._on_unload)
 
     def act(self, session: Session, action: Action) -> None:
-        """Handle a button of the history that sets no control."""
-        if action.name == "clear_history":
-            session.history.clear()
-        history.show_list(session)
+        """Note that the history's drawer has closed."""
+        self._drawer(session).follow(action.sequence, is_open=False)
 
-    def _on_load(self, secret: str | None, request: gr.Request) -> Updates:
-        """Find the visitor's history, and take the recipe in the page's address, if it has one."""
-        session = self.services.session(request.session_hash)
-        secret = secret or session.new_secret
-        session.history = RunFolders.of_visitor(secret, request.username)
-        history.show_count(session)
+    def on_load(self, session: Session, query: Mapping[str, str]) -> Updates:
+        """Set a new page: to the host's examples, and to any recipe in its address."""
+        self._drawer(session)
+        updates: Updates = {}
+        for workbench in self.workbenches.values():
+            updates |= workbench.open_on_hosts_example(session)
 
-        updates: Updates = {self.visitor: secret}
-        with session.lock:
-            for workbench in self.workbenches.values():
-                updates |= workbench.open_on_hosts_example(session)
-
-        query = dict(request.query_params)
-        fields = from_query(query)
+        workbench = next(iter(self.workbenches.values()))
         try:
+            fields = from_query(query)
             if fields:
                 workbench = self._workbench_for(fields)
-                updates |= self._restore(session, workbench, fields, notes_on_lost_settings(fields))
-            elif "version" in query:
-                raise InputError("This link was cut short before its recipe. Ask for all of it.")
+                updates |= self._switch_to(workbench)
+                values = values_after(workbench.first_values, updates)
+                stored = check_stored(workbench, fields)
+                inputs = find_inputs(workbench, session.history, values, stored)
+                updates |= restore(workbench, session, values, stored, inputs)
         except TriptychError as error:
-            first_in_view = next(iter(self.workbenches.values()))
-            self._show_refusal(session, first_in_view, str(error))
+            refusal = f"This link cannot be opened. {error.visitor_message}"
+            workbench.runs(session).state.controls.sent = SentControls(refusal=refusal)
         return updates
 
-    def _on_upload(self, file: Any, request: gr.Request) -> Updates:
-        with errors_as_toasts():
-            path = uploaded_path(file, "The file")
-            fields = read_fields(path)
-            try:
-                find_recipe_class(fields.get("kind"))
-            except InputError:
-                raise InputError(f"{path.name} is not one of Triptych's recipes.") from None
-            workbench = self._workbench_for(fields)
-            session = self.services.session(request.session_hash)
-            with session.lock:
-                return workbench.restore(session, fields, [], path) | self._switch_to(workbench)
+    def on_apply(self, session: Session, action: Action, values: Values) -> Updates:
+        """Handle Edit, or a button of the history."""
+        if action.name == "edit":
+            return self._edit(session, uploaded_path(action.value, "The picture"), values)
+        if action.name == "clear_history":
+            return clear_history(session, list(self.workbenches.values()), self.teacache, values)
+        if action.name == "restore":
+            name, _, picture = str(action.value).partition("/")
+            return self._restore(session, session.history.find(name), int(picture or 0), values)
+        self._drawer(session).follow(action.sequence, is_open=True)
+        return {}
 
-    def _on_apply(self, values: Values, event: gr.EventData, request: gr.Request) -> Updates:
-        session = self.services.session(request.session_hash)
-        action = Action.from_event(event)
-        with session.lock, errors_as_toasts():
-            if action.name == "edit":
-                return self._edit(session, uploaded_path(action.value, "The picture"), values)
-            item = find_item(session.history, action.value)
-            workbench = self._workbench_for(item.fields)
-            updates = workbench.restore(session, item.fields, [], item.path, item.input_paths())
-            return updates | self._switch_to(workbench)
+    def on_drop(
+        self, session: Session, paths: Sequence[Path], values: Values, read: Identify = identify
+    ) -> tuple[Updates, list[str]]:
+        """Put each file where it belongs. Return the updates, and why any file was refused."""
+        session.history.holds.add(paths)
+        if len(paths) > MAX_DROPPED_FILES:
+            raise InputError(f"Open up to {MAX_DROPPED_FILES} files at once, not {len(paths)}.")
+        files = []
+        refusals = []
+        for path in paths:
+            try:
+                files.append(read(path))
+            except TriptychError as error:
+                refusals.append(error.visitor_message)
+
+        updates: Updates = {}
+        for file in sorted(files, key=lambda file: file.sort):
+            try:
+                updates |= self._open(session, file, values_after(values, updates))
+            except TriptychError as error:
+                message = error.visitor_message
+                is_named = file.path.name in message
+                refusals.append(message if is_named else f"{file.path.name}: {message}")
+        return updates, refusals
 
     def _on_unload(self, request: gr.Request) -> None:
-        self.services.session(request.session_hash).close()
+        self.visits.services.session(request.session_hash).close()
+
+    def _restore(self, session: Session, entry: Entry, picture: int, values: Values) -> Updates:
+        if entry.sort == "calibration":
+            if self.teacache is None:
+                raise InputError("This page has no TeaCache tab.")
+            return self.teacache.restore(session, entry)
+        if entry.sort == "run":
+            session.history.keep(entry.run.files[0])
+            entry = replace(entry, run=entry.run.only(picture))
+        workbench = self._workbench_for(entry.run.fields)
+        stored = check_stored(workbench, entry.run.fields)
+        inputs = entry.inputs or find_inputs(workbench, session.history, values, stored)
+        updates = restore(workbench, session, values, stored, inputs, entry)
+        return updates | self._switch_to(workbench)
 
     def _edit(self, session: Session, picture: Path, values: Values) -> Updates:
-        if self.flow is None:
-            raise InputError("This page does not edit pictures.")
-        workbench = self.workbenches[self.flow.kind]
-        settings = self.flow.settings_to_edit(picture, values)
-        return workbench.set_controls(session, settings, Opening()) | self._switch_to(workbench)
+        workbench, flow = self._find_tab(FlowTab, "edit pictures")
+        session.history.keep(picture)
+        values = values_after(values, workbench.ending_of_example(session, values))
+        settings = flow.settings_to_edit(picture, values)
+        return workbench.set_controls(session, values, settings) | self._switch_to(workbench)
 
-    def _restore(
-        self, session: Session, workbench: Workbench, fields: Mapping[str, Any], notes: list[str]
-    ) -> Updates:
-        """Go to a link's tab. A recipe that is refused changes no control there."""
-        updates = self._switch_to(workbench)
-        with session.lock:
-            try:
-                updates |= workbench.restore(session, fields, notes)
-            except TriptychError as error:
-                self._show_refusal(session, workbench, error.visitor_message, notes)
-        return updates
+    def _open(self, session: Session, file: DroppedFile, values: Values) -> Updates:
+        if file.sort == Sort.RECIPE:
+            return self._open_recipe(session, file, values)
+        if file.sort == Sort.PROFILE:
+            workbench, _ = self._find_tab(FlowTab, "use TeaCache profiles")
+            updates = profiles.use_profile(workbench, session, file.path, values)
+        elif file.sort == Sort.IMAGE:
+            workbench, flow = self._find_tab(FlowTab, "edit pictures", file.content)
+            if not values[flow.pictures.is_stored_edit]:  # only a recipe that waits for it takes it
+                raise InputError(f'{file.content} To edit it, drop it under "Edit a picture".')
+            updates = workbench.change(session, values, flow.pictures.adding(file.path, values))
+        else:
+            workbench, speech = self._find_tab(SpeechTab, "speak")
+            updates = workbench.change(session, values, speech.adding(file, values))
+        return updates | self._switch_to(workbench)
 
-    def _show_refusal(
-        self, session: Session, workbench: Workbench, message: str, notes: Sequence[str] = ()
-    ) -> None:
-        """Say why a link was refused, in place of the example that the tab would have opened on."""
-        refusal = f"This link cannot be opened. {message}"
-        workbench.runs(session).state.opening = Opening(list(notes), may_run=False, refusal=refusal)
+    def _open_recipe(self, session: Session, file: DroppedFile, values: Values) -> Updates:
+        """A file that is a result joins the history, so that the next one does not replace it."""
+        workbench = self._workbench_for(file.content)
+        stored = check_stored(workbench, file.content)
+        inputs = find_inputs(workbench, session.history, values, stored)
+        made = entry_of_result(file.path, stored, inputs)
+        updates = restore(workbench, session, values, stored, inputs, made)
+        if made:
+            session.history.add(made)
+        return updates | self._switch_to(workbench)
+
+    def _drawer(self, session: Session) -> HistoryDrawer:
+        return session.part("history", lambda: HistoryDrawer(session))
+
+    def _find_tab(
+        self, tab_class: type[TabType], purpose: str, refusal: str = ""
+    ) -> tuple[Workbench, TabType]:
+        for workbench in self.workbenches.values():
+            if isinstance(workbench.tab, tab_class):
+                return workbench, workbench.tab
+        raise InputError(refusal or f"This page does not {purpose}.")
 
     def _workbench_for(self, fields: Mapping[str, Any]) -> Workbench:
         kind = find_recipe_class(fields.get("kind")).kind_name()

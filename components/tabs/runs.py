@@ -1,225 +1,185 @@
-"""Starting one tab's jobs for one visitor: the run that the controls describe, and its strip."""
+"""One generating tab on one open page: doing the work that its state asks for."""
 
-import itertools
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 
 import pipelines
-from components.files import passing_folder
-from components.live import history
-from components.live.history import InputPaths
+from components.files import passing_folder, trace_folder
+from components.live.history import Entry
 from components.live.results import SavedRun, recipe_key
-from components.live.scheduler import Job, Priority, Steps
-from components.live.services import CHEAP_SECONDS, ProgressThrottle, Services
-from components.live.session import Session
+from components.live.scheduler import Priority, Steps
+from components.live.services import CHEAP_SECONDS, Services
+from components.live.session import Session, View
+from components.state.tab import Export, Listing, RunRequest, Strip, StripCell, TabState
+from components.state.task import Phase, Task
 from components.tabs.display import Display
-from components.tabs.export import start_export
+from components.tabs.jobs import Jobs
 from components.tabs.lessons import with_current_value
-from components.tabs.state import Attempt, Export, Shown, Strip, StripCell, TabState
 from components.tabs.tab import Tab
-from components.views import history as history_view
-from components.views.status import Phase, Status
-from pipelines import InputError, TriptychError
+from pipelines import InputError
 from pipelines.core.events import Event
 from pipelines.core.processors import notes_on_replay
-from pipelines.core.recipe import Recipe
+from pipelines.core.recipe import Recipe, RunOptions
+from pipelines.core.traces import require_trace_fits
 from pipelines.files import writing
+from pipelines.runner import stream_with_arrays
 from pipelines.sharing.recipe_files import encode_wav
+from pipelines.sharing.trace_files import save_trace
 
 MAX_SAMPLE_SECONDS = 2 * CHEAP_SECONDS  # a strip with a slower sample waits to be asked for
+# Where the browser shares the server's cores, drawing progress slows a quick run.
 QUIET_SECONDS = 0.75
-
-_play_numbers = itertools.count(1)
+MAX_EXPORT_BYTES = 100 * 10**6
+LARGER_TRACES = "The command's --trace takes larger ones."
 
 
 class Runs:
-    """The jobs of one tab in one session."""
+    """A tab's state, and the jobs that make its result, its strip and its export."""
 
     def __init__(self, tab: Tab, services: Services, session: Session, state: TabState) -> None:
         self.tab = tab
         self.services = services
         self.session = session
         self.state = state
-        self.display = Display(tab, services, session, state)
-        self._run_name = f"{tab.kind} run"
-        self._strip_name = f"{tab.kind} strip"
-        self._export_name = f"{tab.kind} export"
+        self.jobs = Jobs(services, session, tab.kind)
+        self._display = Display(tab, services, state, self.jobs)
 
-    def start(
-        self, recipe: Recipe, priority: Priority, inputs: InputPaths | None, notes: list[str]
-    ) -> None:
-        """Show a recipe's result: at once if it is in the cache, and otherwise once it has run.
+    def views(self) -> Mapping[str, View]:
+        """Derive the tab's views from its state."""
+        self.jobs.stop_orphans()
+        self.state.forget_deleted()
+        return self._display.views()
 
-        With `inputs` of None, the result is not the visitor's own. It is neither played nor listed
-        in their history.
-        """
-        key = recipe_key(recipe)
-        is_live = priority != Priority.ASKED
-        running = self.state.attempt
-        if running.is_running and running.key == key and running.job:
-            # The same run is under way. It becomes as urgent, and as much the visitor's own.
-            running.job.priority = min(running.job.priority, priority)
-            running.is_live = running.is_live and is_live
-            if inputs is not None:
-                running.inputs = inputs
-            return
+    def files(self) -> Iterator[Path]:
+        """Yield the files that the tab shows or uses."""
+        yield from self.state.files()
+        for cell in self.state.strip.cells if self.state.strip else ():
+            cached = self.services.results.get(cell.key)
+            yield from cached.saved.files if cached else ()
 
-        attempt = Attempt(key, Status(Phase.RUNNING), inputs=inputs, is_live=is_live, notes=notes)
-        self.replace_attempt(attempt)
-        finish = partial(self._finish, attempt, recipe)
-        cached = self.services.results.get(key)
-        if cached:
-            finish(cached.saved)
-            return
-
-        def work() -> Steps:
-            # Where the browser shares the server's cores, drawing progress slows a quick run.
-            throttle = ProgressThrottle(quiet_seconds=QUIET_SECONDS)
-            on_event = partial(self._take_event, attempt, throttle)
-            run = yield from self.services.run(
-                recipe, on_event, previews=priority == Priority.ASKED
-            )
-            finish(run)
-
-        attempt.job = Job(work, priority, partial(self._fail, attempt), self.display.show_status)
-        try:
-            self.services.require_allowed([recipe])
-            self.services.start(self.session, self._run_name, attempt.job)
-        except TriptychError as error:
-            self._fail(attempt, str(error))
-
-    def replace_attempt(self, attempt: Attempt) -> None:
-        """Drop whatever was running, and show this attempt's state."""
-        self.session.cancel_job(self._run_name)
-        self.state.begin(attempt)
-        self.display.show_result()
-        self.display.show_status()
-        self.display.show_pieces()
-
-    def stop(self) -> None:
-        """Stop the run, the strip and any export. A run that has already ended keeps its status."""
-        if self.state.export.is_running:
-            self.session.cancel_job(self._export_name)
-            self.display.show_detail()
-        self.session.cancel_job(self._strip_name)
-        if self.state.attempt.is_running:
-            self.replace_attempt(Attempt(status=Status(Phase.STOPPED)))
-        self.display.show_strip()
-
-    def clear(self) -> None:
-        """Stop everything, and take the result, its inside view and its strip off the page."""
-        self.session.cancel_job(self._run_name)
-        self.session.cancel_job(self._strip_name)
-        self.state.clear_result()
-        self.replace_attempt(Attempt())
-        self.display.show_inside()
-        self.display.show_strip()
-
-    def export(self) -> None:
-        """Make the trace of the result in view, unless one is being made."""
-        shown = self.state.shown
-        if shown and shown.recipe and not self.state.export.is_running:
-            self.state.export = Export()
-            show = self.display.show_detail
-            start_export(
-                self.state.export,
-                shown.recipe,
-                self.services,
-                self.session,
-                self._export_name,
-                show,
-            )
-            show()
+    def follow_state(self) -> None:
+        """Start and cancel jobs as the state asks. A result that is in the cache needs none."""
+        state = self.state
+        request = state.running_request
+        cached = self.services.results.get(str(request.reading.key)) if request else None
+        if request and cached:
+            self._finish(request, cached.saved)
+        self.jobs.follow("run", state.run, partial(self._run, request), self._check_run)
+        strip_work = partial(self._fill_strip, state.strip_task, self._missing_samples())
+        self.jobs.follow("strip", state.strip_task, strip_work, self._check_strip, Priority.STRIP)
+        export_work = partial(self._export, state.export)
+        self.jobs.follow("export", state.export, export_work, self._check_export)
 
     def plan_strip(self, recipe: Recipe | None, may_fill: bool) -> None:
         """Lay out the strip for a recipe, and fill it if that is allowed and cheap."""
-        self.session.cancel_job(self._strip_name)
-        strip = plan_strip(self.tab, recipe, self.state.strip_key) if recipe else None
-        self.state.strip = strip
-        if strip and may_fill:
-            recipes = [cell.recipe for cell in strip.cells]
-            if all(self.services.is_cheap(each, MAX_SAMPLE_SECONDS) for each in recipes):
-                self.fill_strip(Priority.STRIP)
-        self.display.show_strip()
+        state = self.state
+        state.strip = plan_strip(self.tab, recipe, state.strip_key) if recipe else None
+        state.strip_task = Task()
+        recipes = [cell.recipe for cell in state.strip.cells] if state.strip and may_fill else []
+        if recipes and all(self.services.is_cheap(each, MAX_SAMPLE_SECONDS) for each in recipes):
+            self.request_strip(is_asked=False)
 
-    def fill_strip(self, priority: Priority) -> None:
-        """Make the strip's missing samples."""
-        strip = self.state.strip
-        if strip is None:
-            return
-        attempt = self.state.attempt
-        being_made = attempt.key if attempt.is_running else None
-        recipes = [
-            cell.recipe
-            for cell in strip.cells
-            if cell.key != being_made and not self.services.results.get(cell.key)
-        ]
+    def request_strip(self, is_asked: bool) -> None:
+        """Ask for the strip's missing samples, if it lacks any."""
+        if self._missing_samples():
+            self.state.strip_task = Task(Phase.RUNNING, is_asked=is_asked)
 
-        def fail(message: str) -> None:
-            strip.error = message
+    # The run.
 
-        if recipes:
-            strip.error = ""
-            work = partial(self.services.run_all, recipes, self.display.show_strip)
-            strip.job = Job(work, priority, fail, self.display.show_strip)
-            try:
-                self.services.require_allowed(recipes)
-                self.services.start(self.session, self._strip_name, strip.job)
-            except TriptychError as error:
-                strip.job = None
-                fail(str(error))
-        self.display.show_strip()
+    def _check_run(self) -> None:
+        if self.state.running_request:
+            self.services.require_allowed([self.state.running_request.recipe])
 
-    def _take_event(self, attempt: Attempt, throttle: ProgressThrottle, event: Event) -> None:
-        if isinstance(event, pipelines.Progress):
-            attempt.status.progress = event
-            if throttle.is_due(event):
-                self.display.show_status()
-        elif isinstance(event, pipelines.Preview):
-            attempt.preview = event.images
-            self.display.show_result()
-        elif isinstance(event, pipelines.Sound):
-            folder = attempt.pieces[0].parent if attempt.pieces else passing_folder()
-            path = folder / f"{len(attempt.pieces)}.wav"
-            attempt.pieces = [*attempt.pieces, writing.write_new_file(encode_wav(event), path)]
-            self.display.show_pieces()
+    def _run(self, request: RunRequest | None) -> Steps:
+        assert request is not None  # a job is made only for a running task
+        report = self.jobs.progress_reporter(request, QUIET_SECONDS)
 
-    def _finish(self, attempt: Attempt, recipe: Recipe, run: SavedRun) -> None:
-        with self.session.lock:  # so that `start` does not join an attempt as it ends
-            attempt.notes = [*attempt.notes, *self._notes_on(recipe, run)]
-            attempt.preview = []
-            if attempt.inputs is not None and not attempt.pieces:
-                attempt.play_number = next(_play_numbers)
-            attempt.result = Shown(run, recipe)
-            attempt.status.phase = Phase.DONE
-        if attempt is not self.state.attempt:
-            return
+        def take(event: Event) -> None:
+            if isinstance(event, pipelines.Progress):
+                report(event)
+            elif isinstance(event, pipelines.Preview):
+                request.preview = event.images
+                self.session.wake()
+            elif isinstance(event, pipelines.Sound):
+                self._add_piece(request, event)
 
-        self.display.show_result()
-        self.display.show_status()
-        self.display.show_inside()
-        self.display.show_strip()
-        self.display.show_cost_again()
-        if attempt.inputs is not None:
-            history.add_run(self.session.history, run, attempt.inputs, attempt.is_live)
-            history_view.show_count(self.session)
+        run = yield from self.services.run(request.recipe, take, previews=request.is_asked)
+        self._finish(request, run)
 
-    def _fail(self, attempt: Attempt, message: str) -> None:
-        attempt.status.fail(message)
-        self.display.show_result()
-        self.display.show_status()
+    def _add_piece(self, request: RunRequest, piece: pipelines.Sound) -> None:
+        with self.session.changing():
+            if request is self.state.running_request:
+                folder = request.pieces[0].parent if request.pieces else passing_folder()
+                path = folder / f"{len(request.pieces)}.wav"
+                request.pieces = [*request.pieces, writing.write_new_file(encode_wav(piece), path)]
+
+    def _finish(self, request: RunRequest, run: SavedRun) -> None:
+        with self.session.changing():
+            history = self.session.history
+            history.holds.add(run.files)  # even if it is not shown, it is this visitor's to delete
+            request.notes += self._notes_on(request.recipe, run)
+            if self.state.finish(request, run) and request.listing != Listing.NONE:
+                is_draft = request.listing == Listing.DRAFT
+                history.add(Entry(run, request.reading.inputs, "run", is_draft), request.moved_knob)
 
     def _notes_on(self, recipe: Recipe, run: SavedRun) -> list[str]:
         """Return what the engine changed, and how a replay differs from the recipe it replays."""
         notes = self.services.engine.notes(recipe)
         stored = self.state.stored
-        if stored and (stored.settings["model"], stored.settings["seed"]) == (
-            recipe.model,
-            recipe.seed,
-        ):
+        replayed = (stored.settings["model"], stored.settings["seed"]) if stored else None
+        if stored and replayed == (recipe.model, recipe.seed):
             notes += stored.notes_on_other_files(recipe)
             notes += notes_on_replay(stored.settings["weights"], run.fields["weights"])
         return notes
+
+    # The strip.
+
+    def _missing_samples(self) -> list[Recipe]:
+        """Return the strip's recipes that are neither in the cache nor being made by the run."""
+        request = self.state.running_request
+        being_made = request.reading.key if request else None
+        return [
+            cell.recipe
+            for cell in (self.state.strip.cells if self.state.strip else ())
+            if cell.key != being_made and not self.services.results.get(cell.key)
+        ]
+
+    def _check_strip(self) -> None:
+        self.services.require_allowed(self._missing_samples())
+
+    def _fill_strip(self, task: Task, recipes: list[Recipe]) -> Steps:
+        def hold_samples() -> None:
+            """They are the visitor's to delete, even if the strip has moved on."""
+            samples = filter(None, (self.services.results.get(key) for key in keys))
+            self.session.history.holds.add(sample.saved.files[0] for sample in samples)
+            self.session.wake()
+
+        keys = [recipe_key(recipe) for recipe in recipes]
+        yield from self.services.run_all(recipes, hold_samples)
+        task.finish()
+
+    # The export. What the page keeps of a run is too little for it, so the recipe runs again.
+
+    def _check_export(self) -> None:
+        recipe = self.state.export.recipe
+        if recipe:
+            advice = f"{recipe.trace_advice} {LARGER_TRACES}"
+            require_trace_fits(recipe.trace_bytes(), advice, MAX_EXPORT_BYTES)
+            self.services.require_allowed([recipe])
+
+    def _export(self, export: Export) -> Steps:
+        assert export.recipe is not None  # a job is made only for a running task
+        options = RunOptions(max_trace_bytes=MAX_EXPORT_BYTES)
+        events = self.services.engine.run(stream_with_arrays, export.recipe, options=options)
+        with closing(events):
+            for event in events:
+                if isinstance(event, pipelines.Result):
+                    export.file = save_trace(event, trace_folder())
+                    self.session.history.holds.add([export.file])
+                    export.finish()
+                yield
 
 
 def plan_strip(tab: Tab, recipe: Recipe, knob_key: str) -> Strip:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from PIL import Image
@@ -39,17 +40,25 @@ def sample_recipes(report: Report | None) -> list[FlowRecipe]:
     ]
 
 
-def captioned_pictures(
+def finished_samples(
     recipes: Sequence[FlowRecipe], results: ResultCache
-) -> list[tuple[Image.Image, str]]:
-    """Return the pictures that have been made so far, each with how close it is to all steps."""
-    pictures = []
-    references: dict[str, Image.Image] = {}
+) -> list[tuple[FlowRecipe, Path]]:
+    """Return the recipes that have been made so far, each with its picture."""
+    made = []
     for recipe in recipes:
         cached = results.get(recipe_key(recipe))
         if cached is None:
             break
-        with Image.open(cached.saved.files[0]) as file:
+        made.append((recipe, cached.saved.files[0]))
+    return made
+
+
+def captioned_pictures(samples: Sequence[tuple[FlowRecipe, Path]]) -> list[tuple[Image.Image, str]]:
+    """Return each sample's picture, with how close it is to that of all steps."""
+    pictures = []
+    references: dict[str, Image.Image] = {}
+    for recipe, path in samples:
+        with Image.open(path) as file:
             image = file.convert("RGB")
         reference = references.setdefault(recipe.prompt, image)
         name = "Cached" if recipe.teacache else f"{recipe.steps} steps"

@@ -1,14 +1,15 @@
 """The Speech tab."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 import gradio as gr
 
 import pipelines
-from components.controls import Updates, Values, to_text
+from components.controls import Updates, Values, is_empty, to_text
 from components.files import lasting_folder, uploaded_path
+from components.tabs.dropped_files import DroppedFile, Sort, identify_tokens
 from components.tabs.lessons import Example
 from components.tabs.tab import Tab
 from components.views.bridge import REFUSABLE_EVENT, errors_as_toasts
@@ -16,11 +17,10 @@ from components.views.speech import SpeechInside
 from pipelines.core.entry import ASSETS, ModelEntry
 from pipelines.core.recipe import Recipe
 from pipelines.files.clips import Clip
-from pipelines.files.text import read_text
 from pipelines.files.video import Video
+from pipelines.speech.layout import marked_seconds
 from pipelines.speech.script import load_script
 from pipelines.speech.settings import LONG_TEXT_CHARACTERS
-from pipelines.speech.token_text import parse_tokens
 
 # The page keeps a whole run's trace and sound in memory.
 MAX_SECONDS = 20 * 60
@@ -41,6 +41,16 @@ IGNORED_BY_MODE = {
 }
 LENGTH_KEYS = ("min_tokens", "max_tokens", "avoid_tokens", "eos_tokens", "include_eos")
 TIMELINE_KEYS = ("duration", "segments")  # a script takes their place
+# What can be spoken: each choice's label, and the key of the knob that holds it.
+SOURCES = [("The text", "text"), ("The script", "script"), ("The tokens", "tokens")]
+DUBBING_KEYS = ("script", "video", "original_volume")
+UNUSED_WITH = {
+    "text": ("tokens", "speaker", *DUBBING_KEYS),
+    "script": ("text", "tokens", "paragraph_pause", "stream", *TIMELINE_KEYS),
+    "tokens": ("text", *DUBBING_KEYS),  # but their marks may name speakers
+}
+# For after a file has changed that starts no run.
+READ_SCRIPT = "() => triptych.afterControlsSet('speech', 'type')"
 
 
 class SpeechTab(Tab):
@@ -58,8 +68,10 @@ class SpeechTab(Tab):
         "segments",
         "script",
         "original_volume",
+        "source",
     )
     kept_by_examples = ("model", "voice_text")
+    material_keys = ("text", "script", "tokens", "voice_text", "instruction", "segments")
     examples = (
         Example(
             "Temperature",
@@ -110,6 +122,14 @@ class SpeechTab(Tab):
     }
 
     def render_prompt(self) -> None:
+        # Writing in one of the three boxes chooses it, in speech.js.
+        self.source = gr.Radio(
+            SOURCES,
+            value=_source_of(self.controls.first_settings),
+            label="Speak",
+            elem_id="speech-source",
+            elem_classes=["knob", "beside-label"],
+        )
         self.controls.add("text", lines=2, show_label=False, info=None, elem_id="speech-prompt")
         self.controls.add("instruction", max_lines=2)
 
@@ -119,25 +139,25 @@ class SpeechTab(Tab):
             self.controls.add(key)
 
     def render_folds(self) -> None:
-        with gr.Accordion("Voice", open=False, elem_id="speech-voice_fold") as self.folds["voice"]:
+        with self.fold("voice", "Voice"):
             self._render_voice()
-        with gr.Accordion("Dubbing", open=False) as dubbing:
+        with self.fold("script", "Dubbing"):
             self._render_dubbing()
-        self.folds["script"] = dubbing
-        with gr.Accordion("Length, given tokens and more", open=False) as self.folds["tokens"]:
+        with self.fold("tokens", "Length, given tokens and more"):
             for key in ("speed", "paragraph_pause", "normalise", "stream", "ras_variant"):
                 self.controls.add(key)
             for key in ("mel_steps", "mel_cfg", *LENGTH_KEYS):
                 self.controls.add(key)
             self.controls.add("tokens", lines=2, max_lines=6)
-            self.token_upload = gr.UploadButton("Upload tokens", elem_id="speech-upload", size="sm")
+            upload = gr.UploadButton("Upload tokens", elem_id="speech-upload", size="sm")
+            self.upload_buttons[upload] = identify_tokens
         self.file_inputs = {
             "voice": self.voice,
             "faces": self.faces,
             "video": self.video,
             "speaker": self.speaker_clips,
         }
-        self.other_inputs += self.file_inputs.values()
+        self.other_inputs |= self.file_inputs | {"source": self.source}
 
     def render_memory(self) -> None:
         super().render_memory()
@@ -165,37 +185,40 @@ class SpeechTab(Tab):
         self.script_upload = gr.UploadButton(
             "Upload a script", elem_id="speech-script_upload", size="sm"
         )
-        self.video = gr.File(label="Video (optional)", elem_id="speech-video", height=150)
+        self.video = gr.File(
+            label="Video (optional)", elem_id="speech-video", elem_classes="file-box"
+        )
         self.controls.add("original_volume")
         self.speaker_clips = gr.File(
             label="Speakers' clips, such as Ann.wav",
             elem_id="speech-speaker",
             file_count="multiple",
-            height=150,
+            elem_classes="file-box",
         )
         for key in ("duration", "scene", "segments"):
             self.controls.add(key)
         self.faces = gr.File(
-            label="Face vectors (.npz, optional)", elem_id="speech-faces", height=150
+            label="Face vectors (.npz, optional)", elem_id="speech-faces", elem_classes="file-box"
         )
 
     def connect(self, rerun_script: str) -> None:
         transcript = self.controls.widgets["voice_text"]
-        tokens = self.controls.widgets["tokens"]
-        self.voice.upload(_saved_transcript, self.voice, transcript, **REFUSABLE_EVENT)
-        self.voice.clear(lambda: "", None, transcript, **REFUSABLE_EVENT)
+        self.voice.upload(_saved_transcript, self.voice, transcript, **REFUSABLE_EVENT).then(
+            None, js=READ_SCRIPT
+        )
+        self.voice.clear(lambda: "", None, transcript, **REFUSABLE_EVENT).then(None, js=READ_SCRIPT)
+        for trigger in (self.voice.stop_recording, self.speaker_clips.change, self.faces.change):
+            trigger(None, js=READ_SCRIPT)
         self.save_voice.click(
             _save_voice, [self.voice, transcript], self.saved_voice, **REFUSABLE_EVENT
         )
-        uploaded = self.token_upload.upload(
-            _read_tokens, self.token_upload, tokens, **REFUSABLE_EVENT
-        )
-        uploaded.success(None, js=rerun_script)
 
         script = self.controls.widgets["script"]
         for event in (
-            self.script_upload.upload(_read_script, self.script_upload, script, **REFUSABLE_EVENT),
-            self.video.upload(_check_video, self.video, None, **REFUSABLE_EVENT),
+            self.script_upload.upload(
+                _read_script, self.script_upload, [script, self.source], **REFUSABLE_EVENT
+            ),
+            self.video.upload(_check_video, self.video, self.source, **REFUSABLE_EVENT),
         ):
             event.success(None, js=rerun_script)
         self.video.clear(None, js=rerun_script)
@@ -204,7 +227,7 @@ class SpeechTab(Tab):
         recipe = super().recipe(values)
         assert isinstance(recipe, pipelines.SpeechRecipe)
         seconds = recipe.video.seconds if recipe.video else 0
-        seconds = max([seconds, *(cue.end for cue in recipe.cues)])
+        seconds = max([seconds, marked_seconds(recipe.tokens), *(cue.end for cue in recipe.cues)])
         if len(recipe.words_to_speak) > LONG_TEXT_CHARACTERS or seconds > MAX_SECONDS:
             raise pipelines.InputError(
                 f"The page speaks up to {LONG_TEXT_CHARACTERS:,} characters, and dubs up to "
@@ -217,34 +240,73 @@ class SpeechTab(Tab):
         for key, paths in self.input_paths(values).items():
             takes_several = self.recipe_class.input_files[key].takes_several
             settings[key] = paths if takes_several else paths[0]
-        settings["script"] = (settings["script"] or "").strip()
-        if settings["script"]:  # the controls that it dims say nothing
-            for key in ("text", "stream", *TIMELINE_KEYS):
-                settings.pop(key, None)
+
+        source = self.widget_values(values)["source"]
+        if source != "text" and is_empty(settings[source]) and "video" not in settings:
+            raise pipelines.InputError(
+                f"There is no {source} to speak. Add it, or choose the text."
+            )
+        for key in UNUSED_WITH[source]:  # the controls that it dims say nothing
+            settings.pop(key, None)
+        if source == "script":
+            settings["script"] = (settings["script"] or "").strip()
         return self.recipe_class.parse_inline_files(settings)
 
+    def widget_values(self, values: Values) -> dict[str, Any]:
+        current = super().widget_values(values)
+        video = values[self.video]
+        current["video"] = Path(video["path"] if isinstance(video, dict) else video or "").name
+        is_offered = values[self.source] in UNUSED_WITH and _has_other_sources(current)
+        return current | {"source": values[self.source] if is_offered else "text"}
+
+    def subject(self, widget_values: Mapping[str, Any]) -> object:
+        source = widget_values["source"]
+        return source, str(widget_values[source] or "").strip()
+
+    def lent_values(self, widget_values: Mapping[str, Any]) -> dict[str, Any]:
+        dubbed = {key: widget_values[key] for key in ("script", "video") if widget_values[key]}
+        return super().lent_values(widget_values) | dubbed
+
+    def values_after_example(self, widget_values: Mapping[str, Any]) -> dict[str, Any]:
+        after = super().values_after_example(widget_values)
+        if widget_values["source"] == "script":  # a script of one's own dubs the example's video
+            del after["original_volume"]
+            return after
+        return after | {"script": "", "video": None}
+
+    def loaded_files(self, values: Values) -> dict[str, list[Path]]:
+        return self._paths(values, self.file_inputs)
+
     def input_paths(self, values: Values) -> dict[str, list[Path]]:
-        entry = self.controls.entry(self.controls.read(values)["model"])
+        current = self.widget_values(values)
+        unused = self.recipe_class.unused_by(self.controls.entry(current["model"]))
+        left_out = {*unused, *UNUSED_WITH[current["source"]]}
+        return self._paths(values, [key for key in self.file_inputs if key not in left_out])
+
+    def _paths(self, values: Values, keys: Iterable[str]) -> dict[str, list[Path]]:
         paths = {}
-        for key, widget in self.file_inputs.items():
-            files = values[widget]
-            if files and key not in self.recipe_class.unused_by(entry):
-                files = files if isinstance(files, list) else [files]
-                paths[key] = [uploaded_path(file, key) for file in files]
+        for key in keys:
+            files = values[self.file_inputs[key]]
+            noun = f"The {self.recipe_class.input_files[key].noun}"
+            if files:
+                listed = files if isinstance(files, list) else [files]
+                paths[key] = [uploaded_path(file, noun) for file in listed]
         return paths
 
     def hidden_controls(self, widget_values: Mapping[str, Any], entry: ModelEntry) -> set[str]:
         hidden = super().hidden_controls(widget_values, entry)
         if "voice" in hidden:
-            hidden.add("voice_fold")
+            hidden.add("voice-fold")
+        if not _has_other_sources(widget_values):
+            hidden.add("source")
         return hidden | IGNORED_BY_MODE.get(widget_values["sampling"], set())
 
     def dimmed_controls(self, widget_values: Mapping[str, Any], entry: ModelEntry) -> set[str]:
-        if str(widget_values["tokens"] or "").strip():  # they are decoded in place of the text
-            return {"prompt", "sampling", *IGNORED_BY_MODE["greedy"], *LENGTH_KEYS}
-        dimmed = {"original_volume", "speaker"}
-        if str(widget_values["script"] or "").strip():
-            dimmed = {"prompt", "paragraph_pause", "stream", *TIMELINE_KEYS}
+        source = widget_values["source"]
+        dimmed = {"prompt" if key == "text" else key for key in UNUSED_WITH[source]}
+        dimmed -= {key for key in ("script", "tokens", "video") if is_empty(widget_values[key])}
+        if source == "tokens":
+            return dimmed | {"sampling", *IGNORED_BY_MODE["greedy"], *LENGTH_KEYS}
         if widget_values["temperature"] == 0:
             return dimmed | RAS_KEYS | {"top_k", "top_p", "min_p"}
         if widget_values["ras_window"] == 0:
@@ -259,31 +321,67 @@ class SpeechTab(Tab):
         return {"video": [], "speaker": [], **example.settings}
 
     def updates(self, settings: Mapping[str, Any]) -> Updates:
-        updates = super().updates(settings)
+        updates = super().updates(settings) | {self.source: _source_of(settings)}
         updates |= self.unfold(*(key for key in ("tokens", "script") if settings.get(key)))
-        for key, widget in self.file_inputs.items():
-            if key in settings:
-                paths = [str(path) for path in settings[key]]
-                takes_several = self.recipe_class.input_files[key].takes_several
-                updates[widget] = (paths if takes_several else paths[0]) if paths else None
+        files = {key: settings[key] for key in self.file_inputs if key in settings}
+        return updates | self.input_updates(files, {})
+
+    def input_updates(self, files: Mapping[str, Sequence[Path]], values: Values) -> Updates:
+        updates: Updates = {}
+        for key, paths in files.items():
+            names = [str(path) for path in paths]
+            takes_several = self.recipe_class.input_files[key].takes_several
+            updates[self.file_inputs[key]] = (
+                (names if takes_several else names[0]) if names else None
+            )
         return updates
 
+    @property
+    def outputs(self) -> list[Any]:
+        return [*super().outputs, self.saved_voice]
 
-def _read_script(file: Any) -> str:
+    def emptied_outputs(self) -> Updates:
+        transcript = self.controls.widgets["voice_text"]
+        return {self.saved_voice: gr.update(value=None, visible=False), transcript: ""}
+
+    def adding(self, file: DroppedFile, values: Values) -> Updates:
+        """Return the updates that put a dropped script, video, clip or token file in its box."""
+        if file.sort == Sort.TOKENS:
+            changes = {"tokens": to_text(file.content), "source": "tokens"}
+        elif file.sort == Sort.SCRIPT:
+            changes = {"script": file.content, "source": "script"}
+        elif file.sort == Sort.VIDEO:
+            changes = {"video": str(Video.load(file.path).path), "source": "script"}
+        else:
+            entry = self.controls.entry(self.controls.read(values)["model"])
+            if "voice" not in entry.takes:
+                raise pipelines.InputError(f"{file.content} And {entry.name} copies no voice.")
+            changes = {"voice": str(file.path), "voice_text": Clip.load(file.path).text}
+        return self.by_widget(changes) | self.unfold(next(iter(changes)))
+
+
+def _has_other_sources(widget_values: Mapping[str, Any]) -> bool:
+    """Whether the controls hold anything to speak beside the text."""
+    return not all(is_empty(widget_values.get(key)) for key in ("script", "video", "tokens"))
+
+
+def _source_of(settings: Mapping[str, Any]) -> str:
+    """Return the key of the knob that holds what these settings speak."""
+    given = (key for key in ("tokens", "script") if settings.get(key))
+    return str(settings.get("source") or next(given, "text"))
+
+
+def _read_script(file: Any) -> tuple[str, str]:
+    """Return an uploaded script, and the source that speaks it."""
     with errors_as_toasts():
-        return load_script(uploaded_path(file, "The script"))
+        return load_script(uploaded_path(file, "The script")), "script"
 
 
-def _check_video(file: Any) -> None:
-    """Refuse a video that cannot be dubbed now, not later."""
+def _check_video(file: Any) -> str:
+    """Refuse a video that cannot be dubbed now, not later. Return the source that dubs it."""
     with errors_as_toasts():
         Video.load(uploaded_path(file, "The video"))
-
-
-def _read_tokens(file: Any) -> str:
-    with errors_as_toasts():
-        text = read_text(uploaded_path(file, "The token file"), "token file")
-        return to_text(parse_tokens(text))
+    return "script"
 
 
 def _saved_transcript(clip: Any) -> Any:

@@ -1,58 +1,134 @@
 """A tab's sweep: its recipe at several values of one or two knobs, in a fold under the strip."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
 from components.controls import Updates, Values
 from components.files import file_address, lasting_folder
-from components.live.scheduler import END_OF_TURN, Job, Priority, Steps
-from components.live.services import ProgressThrottle, Services
-from components.live.session import Session
+from components.live.history import Entry
+from components.live.results import SavedRun
+from components.live.scheduler import END_OF_TURN, Steps
+from components.live.services import Services
+from components.live.session import Session, View
+from components.state.controls import Reading
+from components.state.sweep import SweepRequest
+from components.state.task import Phase
+from components.tabs.jobs import Jobs
 from components.tabs.sweep_form import SweepForm
 from components.tabs.tab import Tab
 from components.views import sweep as sweep_view
-from components.views.bridge import Action, view
+from components.views.bridge import Action, ask_browser, view
 from components.views.hints import render_line
-from components.views.status import Phase, Status, render_status
-from pipelines import Progress, SweepResult, TriptychError
+from pipelines import InputError, Progress, SweepResult, TriptychError
 from pipelines.catalog import hub
 from pipelines.core.entry import ModelEntry, format_bytes
-from pipelines.core.recipe import Recipe
-from pipelines.tools.sweep.measuring import FinishedRun
 from pipelines.tools.sweep.plan import Sweep
 from pipelines.tools.sweep.running import run_stepwise
 from pipelines.tools.sweep.tables import render_runs
 
 
-@dataclass
-class SweepRun:
-    """One request for a sweep. Its job writes here and nowhere else."""
+class SweepRuns:
+    """One tab's sweep on one open page: its state, its job and its views."""
 
-    status: Status = field(default_factory=Status)
-    sweep: Sweep | None = None
-    finished: dict[int, FinishedRun] = field(default_factory=dict)  # by number
-    notes: list[str] = field(default_factory=list)
-    findings: str = ""  # HTML of the buttons, the summary and the plot, once all runs have ended
-    job: Job | None = None
+    def __init__(self, name: str, services: Services, session: Session) -> None:
+        self.name = name
+        self.services = services
+        self.session = session
+        self.jobs = Jobs(services, session, name)
+        self.request = SweepRequest()
+        self.last_sequence = 0
+        self.settings: Mapping[str, Any] = {}  # that the tab's controls hold
+        self.quote: Callable[[], str] | None = None  # None until the fold has been opened
+        self.times_revealed = 0
 
+    def views(self) -> dict[str, View]:
+        """Derive the sweep's views from its state."""
+        self.jobs.stop_orphans()
+        if not all(path.exists() for path in self.request.files[:1]):
+            self.replace(SweepRequest())
+        request = self.request
+        status = self.jobs.status(request)
+        cells = (request.table, request.is_earlier_than(self.settings))
+        views = {
+            "status": View(
+                (status.facts, request.findings), lambda: status.render() + request.findings
+            ),
+            "output": View(cells, partial(sweep_view.render_cells, *cells)),
+            "requests": ask_browser(
+                "show_sweep" if self.times_revealed else None, self.times_revealed
+            ),
+        }
+        if self.quote:
+            views["cost"] = View(self.quote, self.quote, is_slow=True)
+        return {f"{self.name}-{name}": each for name, each in views.items()}
 
-@dataclass
-class SweepState:
-    """The state of one tab's sweep in one session."""
+    def files(self) -> Iterable[Path]:
+        """Return the files that the sweep shows or uses."""
+        inputs = (path for paths in self.request.inputs.values() for path in paths)
+        return [*self.request.files[:1], *inputs]  # one folder has all its results
 
-    last_sequence: int = 0
-    was_opened: bool = False  # until then its cost is not worth working out
-    run: SweepRun = field(default_factory=SweepRun)
+    def replace(self, request: SweepRequest) -> None:
+        """Put another sweep in this one's place. What it has made is in the history."""
+        self.request.stop()
+        self.request = request
+        self.follow_state()
+
+    def follow_state(self) -> None:
+        """Start or cancel the job as the state asks."""
+        self.jobs.follow("job", self.request, partial(self._fill, self.request))
+
+    def _fill(self, request: SweepRequest) -> Steps:
+        sweep = request.sweep
+        assert sweep is not None  # a job is made only for a planned one
+        folder = lasting_folder()
+        report = self.jobs.progress_reporter(request)
+        with closing(run_stepwise(sweep, folder, self.services.engine)) as events:
+            for event in events:
+                if isinstance(event, Progress):
+                    report(event)
+                    yield None
+                    continue
+                with self.session.changing():
+                    request.finished[event.number] = event
+                    request.files += [event.file] if event.file else []
+                    request.table = render_runs(sweep, request.finished, file_address)
+                    self._record(request, sweep.to_dict())
+                yield END_OF_TURN
+
+        result = SweepResult(sweep, request.finished)
+        findings = sweep_view.render_findings(
+            result,
+            grid=result.save_grid(folder) if sweep.makes_pictures else None,
+            csv=result.save_csv(folder),
+            plot=result.save_plot(folder) if sweep.metrics else None,
+        )
+        with self.session.changing():
+            request.notes = [*self.services.engine.notes(sweep.base), *result.notes]
+            request.findings = findings
+            self._record(request, result.to_dict())
+            request.finish("Finished.")
+
+    def _record(self, request: SweepRequest, fields: dict[str, Any]) -> None:
+        """List the sweep as far as it has come, so that not even a reload loses its cells."""
+        history = self.session.history
+        history.holds.add(request.files[:1])
+        if not (request.files and request.sweep and request.is_running):
+            return
+        summary = f"{len(request.finished)} of {len(request.sweep.runs)} runs"
+        run = SavedRun("", fields, list(request.files), summary, request.notes)
+        entry = Entry(run, request.inputs, "sweep")
+        entry.write_views({"table": request.table, "findings": request.findings})
+        history.add(entry)
 
 
 class SweepPanel:
-    """The sweep's fold: what it would cost, running it, and what it found."""
+    """The sweep's fold: its form, what it would cost, and the buttons that run it."""
 
     def __init__(self, tab: Tab, services: Services) -> None:
         self.services = services
@@ -64,13 +140,14 @@ class SweepPanel:
             elem_id=f"{self.name}-panel",
             elem_classes=["card", "sweep-panel"],
         ) as self.fold:
-            self.form = SweepForm(tab, services)
+            self.form = SweepForm(tab)
             with gr.Row(elem_classes="inline"):
                 start = gr.Button("Run the sweep", variant="primary", elem_id=self.name)
                 stop = gr.Button("Stop the sweep", elem_id=f"{self.name}-stop")
                 view(f"{self.name}-cost")
-            view(f"{self.name}-status")
+            view(f"{self.name}-status", css_class="status")
             view(f"{self.name}-output", css_class="sheet")
+        view(f"{self.name}-requests", css_class="unseen")
 
         start.click(None, js=f"() => {{ triptych.submit('{tab.kind}', 'sweep'); }}")
         stop.click(None, js=f"() => {{ triptych.act('{tab.kind}', 'stop_sweep'); }}")
@@ -82,76 +159,101 @@ class SweepPanel:
 
     @property
     def outputs(self) -> list[Any]:
-        """Every widget that `reset` changes."""
+        """Every widget that setting the sweep changes."""
         return [self.fold, *self.inputs]
 
-    def reset(self, session: Session, entry: ModelEntry, stored: Mapping[str, str]) -> Updates:
-        """Drop any sweep, and set the form to a stored sweep, or else as it was at first."""
-        updates = self.form.reset(session, entry, stored)
-        self._state(session).was_opened = bool(stored)
-        self._replace_run(session, SweepRun())
-        return updates | {self.fold: gr.update(open=bool(stored))}
+    def runs(self, session: Session) -> SweepRuns:
+        """Return this sweep on an open page."""
+        return session.part(self.name, lambda: SweepRuns(self.name, self.services, session))
 
-    def quote(self, session: Session, get_recipe: Callable[[], Recipe], values: Values) -> None:
-        """Show what the form's sweep would cost, or why it cannot run."""
+    def leave_model(self, session: Session, entry: ModelEntry) -> Updates:
+        """Take the sweep off the page, and set the form for another model."""
+        runs = self.runs(session)
+        runs.replace(SweepRequest())
+        runs.quote = None
+        return self.form.reset(entry, {}) | {self.fold: gr.update(open=False)}
 
-        def render() -> str:
-            try:
-                sweep = self._plan(session, get_recipe(), values)
-            except TriptychError as error:
-                return render_line(error.visitor_message)
-            return render_line(self._describe_cost(sweep))
+    def open_stored(
+        self, session: Session, entry: ModelEntry, stored: Mapping[str, str], made: Entry | None
+    ) -> Updates:
+        """Set the form to a stored sweep and bring it into view, with its results if it has any."""
+        updates = self.form.reset(entry, stored)
+        request = SweepRequest(message="The sweep is set. Run the sweep makes it.")
+        if made:
+            views = made.read_views()
+            swept = frozenset(updates[box] for box in self.form.suggested_for.values())
+            request = SweepRequest(
+                message=made.run.summary,
+                notes=made.run.notes,
+                swept_keys=swept,
+                files=made.run.files,
+                table=views["table"],
+                findings=views["findings"],
+            )
+        runs = self.runs(session)
+        runs.replace(request)
+        runs.quote = str  # the controls that come back bring the real one
+        runs.times_revealed += 1
+        return updates | {self.fold: gr.update(open=True)}
 
-        if self._state(session).was_opened:
-            session.show(f"{self.name}-cost", render, is_slow=True)
+    def follow(self, session: Session, reading: Reading, values: Values) -> None:
+        """Take what the controls now hold: for the cost, and to tell if the cells are older."""
+        runs = self.runs(session)
+        runs.settings = reading.settings
+        if runs.request.table and runs.request.held_settings is None:
+            runs.request.belongs_to(reading.settings)
+        if runs.quote:
+            runs.quote = partial(self._render_quote, reading, values)
 
-    def take(
-        self, session: Session, action: Action, get_recipe: Callable[[], Recipe], values: Values
-    ) -> None:
+    def take(self, session: Session, action: Action, reading: Reading, values: Values) -> None:
         """Handle a change to the form, or the button that runs it."""
-        state = self._state(session)
-        state.was_opened = True
-        self.quote(session, get_recipe, values)
-        if action.name != "sweep" or action.sequence < state.last_sequence:
+        runs = self.runs(session)
+        runs.quote = partial(self._render_quote, reading, values)
+        if action.name != "sweep" or action.sequence < runs.last_sequence:
             return
-        state.last_sequence = action.sequence
-        run = SweepRun(Status(Phase.RUNNING))
-        self._replace_run(session, run)
+        runs.last_sequence = action.sequence
         try:
-            run.sweep = self._plan(session, get_recipe(), values)
-            work = partial(self._fill, session, run, run.sweep)
-            run.job = Job(work, Priority.ASKED, run.status.fail, partial(self._show, session))
-            self.services.start(session, self.name, run.job)
+            sweep = self._plan(reading, values)
         except TriptychError as error:
-            run.status.fail(error.visitor_message)
-        self._show(session)
+            runs.replace(SweepRequest(Phase.FAILED, error.visitor_message))
+            return
+        request = SweepRequest(
+            Phase.RUNNING,
+            sweep=sweep,
+            inputs=reading.inputs,
+            swept_keys=frozenset(axis.key for axis in sweep.knob_axes),
+            table=render_runs(sweep, {}, file_address),
+        )
+        request.belongs_to(reading.settings)
+        runs.settings = reading.settings
+        runs.replace(request)
 
     def stop(self, session: Session, action: Action) -> None:
         """Stop the sweep, and leave the cells that are finished."""
-        state = self._state(session)
-        state.last_sequence = max(state.last_sequence, action.sequence)
-        if state.run.status.phase == Phase.RUNNING:
-            stopped = SweepRun(Status(Phase.STOPPED), state.run.sweep, state.run.finished)
-            self._replace_run(session, stopped)
+        runs = self.runs(session)
+        if action.sequence > runs.last_sequence:
+            runs.last_sequence = action.sequence
+            runs.request.stop()
+            runs.follow_state()
 
-    def _state(self, session: Session) -> SweepState:
-        return session.state(self.name, SweepState)
-
-    def _replace_run(self, session: Session, run: SweepRun) -> None:
-        session.cancel_job(self.name)
-        self._state(session).run = run
-        self._show(session)
-
-    def _plan(self, session: Session, recipe: Recipe, values: Values) -> Sweep:
+    def _plan(self, reading: Reading, values: Values) -> Sweep:
         """Return the form's sweep, if this server's limits allow it."""
-        sweep = self.form.plan(session, recipe, values)
+        if reading.recipe is None:
+            raise InputError(reading.error)
+        sweep = self.form.plan(reading.recipe, values)
         recipes = [sweep.recipe(run) for run in sweep.runs]
         self.services.require_allowed(recipes, advice="use fewer values or seeds")
         for judge in sweep.judges:
             self.services.require_on_disk(judge.files.values(), judge.name)
         return sweep
 
-    def _describe_cost(self, sweep: Sweep) -> str:
+    def _render_quote(self, reading: Reading, values: Values) -> str:
+        """Say what the form's sweep would cost, or why it cannot run."""
+        try:
+            sweep = self._plan(reading, values)
+        except TriptychError as error:
+            return render_line(error.visitor_message)
+
         recipes_by_model = defaultdict(list)
         for run in sweep.runs:
             recipe = sweep.recipe(run)
@@ -165,48 +267,4 @@ class SweepPanel:
             size = sum(file.size for file in hub.missing_files(judge.files.values()))
             download = f", and downloads {format_bytes(size)} first" if size else ""
             sentences.append(f"Judging by {judge.name} takes more time{download}.")
-        return " ".join(sentences)
-
-    def _fill(self, session: Session, run: SweepRun, sweep: Sweep) -> Steps:
-        folder = lasting_folder()
-        throttle = ProgressThrottle()
-        with closing(run_stepwise(sweep, folder, self.services.engine)) as events:
-            for event in events:
-                if isinstance(event, Progress):
-                    run.status.progress = event
-                    if throttle.is_due(event):
-                        self._show_status(session)
-                    yield None
-                else:
-                    run.finished[event.number] = event
-                    self._show(session)
-                    yield END_OF_TURN
-
-        result = SweepResult(sweep, run.finished)
-        run.notes = [*self.services.engine.notes(sweep.base), *result.notes]
-        run.findings = sweep_view.render_findings(
-            result,
-            grid=result.save_grid(folder) if sweep.makes_pictures else None,
-            csv=result.save_csv(folder),
-            plot=result.save_plot(folder) if sweep.metrics else None,
-        )
-        run.status = Status(Phase.DONE, message="Finished.")
-        self._show(session)
-
-    def _show(self, session: Session) -> None:
-        state = self._state(session)
-
-        def render() -> str:
-            run = state.run
-            return render_runs(run.sweep, run.finished, file_address) if run.sweep else ""
-
-        session.show(f"{self.name}-output", render)
-        self._show_status(session)
-
-    def _show_status(self, session: Session) -> None:
-        state = self._state(session)
-        session.show(f"{self.name}-status", lambda: self._render_status(state.run))
-
-    def _render_status(self, run: SweepRun) -> str:
-        jobs_ahead = self.services.scheduler.jobs_ahead(run.job) if run.job else 0
-        return render_status(run.status, run.notes, jobs_ahead) + run.findings
+        return render_line(" ".join(sentences))

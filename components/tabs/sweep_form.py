@@ -1,14 +1,11 @@
 """The form of a tab's sweep: its axes, its seeds and its metrics."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import gradio as gr
 
 from components.controls import Updates, Values, is_empty
-from components.live.services import Services
-from components.live.session import Session
 from components.tabs.lessons import has_strip
 from components.tabs.tab import Tab
 from components.views.bridge import PAGE_EVENT
@@ -25,25 +22,18 @@ NO_KNOB = "none"
 AXIS_LABELS = {"x": "Across", "y": "Down"}
 
 
-@dataclass
-class FormState:
-    """What one session's form knows beside its widgets' values."""
-
-    axis_keys: dict[str, str]  # the knob that each axis's values were written for
-    held: str = ""  # from a stored sweep, for its axis of models
-
-
 class SweepForm:
     """Renders the form's widgets, and turns their values into a sweep."""
 
-    def __init__(self, tab: Tab, services: Services) -> None:
+    def __init__(self, tab: Tab) -> None:
         self.tab = tab
-        self.services = services
         self.name = f"{tab.kind}-sweep"
         self.knobs = sweepable_knobs(tab.controls.knobs)
         self.first_keys = self._first_keys_for(tab.controls.first_entry)
         self.knob_lists: dict[str, gr.Dropdown] = {}
         self.value_boxes: dict[str, gr.Textbox] = {}
+        self.suggested_for: dict[str, gr.Textbox] = {}  # the knob that each axis's values are of
+        self.held = gr.Textbox("", visible=False)  # from a stored sweep, for its axis of models
         self.quote_script = f"() => triptych.afterControlsSet('{tab.kind}', 'quote_sweep')"
 
         with gr.Row():
@@ -89,26 +79,27 @@ class SweepForm:
         )
         self.knob_lists[axis] = knob_list
         self.value_boxes[axis] = value_box
+        self.suggested_for[axis] = gr.Textbox(key, visible=False)
 
-        def take_knob(key: str, model: str, request: gr.Request) -> Any:
+        def take_knob(key: str, key_before: str, model: str) -> Any:
             """Suggest values for a newly chosen knob. A list that only lost the focus has none."""
-            state = self._state(self.services.session(request.session_hash))
-            if state.axis_keys[axis] == key:
+            if key == key_before:
                 return gr.skip()
-            state.axis_keys[axis] = key
-            return self._suggest_values(key, self.tab.controls.entry(model))
+            return self._suggest_values(key, self.tab.controls.entry(model)), key
 
-        inputs = [knob_list, self.tab.controls.widgets["model"]]
-        suggested = knob_list.input(take_knob, inputs, value_box, **PAGE_EVENT)
+        inputs = [knob_list, self.suggested_for[axis], self.tab.controls.widgets["model"]]
+        outputs = [value_box, self.suggested_for[axis]]
+        suggested = knob_list.input(take_knob, inputs, outputs, **PAGE_EVENT)
         suggested.then(None, js=self.quote_script)
 
     @property
     def widgets(self) -> list[Any]:
         """Every widget of the form."""
         axes = [*self.knob_lists.values(), *self.value_boxes.values()]
-        return [*axes, self.seeds, self.baseline, self.metrics]
+        unseen = [*self.suggested_for.values(), self.held]
+        return [*axes, self.seeds, self.baseline, self.metrics, *unseen]
 
-    def reset(self, session: Session, entry: ModelEntry, stored: Mapping[str, str]) -> Updates:
+    def reset(self, entry: ModelEntry, stored: Mapping[str, str]) -> Updates:
         """Return updates that set the form to a stored sweep, or else as it was at first."""
         keys = dict.fromkeys(AXIS_LABELS, NO_KNOB) if stored else self._first_keys_for(entry)
         texts = {axis: self._suggest_values(key, entry) for axis, key in keys.items()}
@@ -117,10 +108,8 @@ class SweepForm:
             texts[axis] = stored[axis].partition("=")[2]
         metrics = find_metrics(self.tab.recipe_class, stored.get("metrics", ""))
 
-        state = self._state(session)
-        state.axis_keys = keys
-        state.held = stored.get("held", "")
         updates: Updates = {
+            self.held: stored.get("held", ""),
             self.seeds: stored.get("seeds", ""),
             self.baseline: stored.get("baseline", ""),
             self.metrics: [metric.name for metric in metrics],
@@ -129,18 +118,22 @@ class SweepForm:
             choices = self._choices(entry)
             updates[self.knob_lists[axis]] = gr.update(choices=choices, value=keys[axis])
             updates[self.value_boxes[axis]] = texts[axis]
+            updates[self.suggested_for[axis]] = keys[axis]
         return updates
 
-    def suggest(self, session: Session, key: str, entry: ModelEntry, values: Values) -> Updates:
+    def suggest(self, key: str, entry: ModelEntry, values: Values) -> Updates:
         """Return updates that put a knob on the first axis, unless that would lose typed values."""
         old_keys = {axis: values[knob_list] for axis, knob_list in self.knob_lists.items()}
         was_typed = values[self.value_boxes["x"]] != self._suggest_values(old_keys["x"], entry)
         if was_typed or key in old_keys.values() or key not in self.knobs:
             return {}
-        self._state(session).axis_keys["x"] = key
-        return {self.knob_lists["x"]: key, self.value_boxes["x"]: self._suggest_values(key, entry)}
+        return {
+            self.knob_lists["x"]: key,
+            self.suggested_for["x"]: key,
+            self.value_boxes["x"]: self._suggest_values(key, entry),
+        }
 
-    def plan(self, session: Session, recipe: Recipe, values: Values) -> Sweep:
+    def plan(self, recipe: Recipe, values: Values) -> Sweep:
         """Return the sweep that the form describes, or raise an error that says why not."""
         for widget in self.widgets:
             require_small_value("The sweep's values", values[widget])
@@ -151,7 +144,7 @@ class SweepForm:
             seeds=1 if is_empty(values[self.seeds]) else values[self.seeds],
             metrics=values[self.metrics] or (),
             baseline=None if is_empty(values[self.baseline]) else values[self.baseline],
-            held=self._state(session).held,
+            held=values[self.held] or "",
             max_runs=MAX_PAGE_RUNS,
         )
 
@@ -165,9 +158,6 @@ class SweepForm:
             for name in parsed.values:
                 self.tab.controls.entry(name)  # raises an error unless the host offers it
         return text
-
-    def _state(self, session: Session) -> FormState:
-        return session.state(f"{self.name}-form", lambda: FormState(dict(self.first_keys)))
 
     def _first_keys_for(self, entry: ModelEntry) -> dict[str, str]:
         unused = self.tab.recipe_class.unused_by(entry)

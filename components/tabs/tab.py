@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import gradio as gr
 
 from components.controls import Controls, Updates, Values
+from components.tabs.dropped_files import Identify
 from components.tabs.lessons import Example, HostExample, StripValues, even_values
 from components.views import hints, result
 from components.views.bridge import event_source, view
@@ -18,7 +19,7 @@ from pipelines.catalog import hub, registry
 from pipelines.checkpoints.stickers import find_vocabulary
 from pipelines.checkpoints.vocabulary import ParsedPrompt
 from pipelines.core.entry import ModelEntry
-from pipelines.core.recipe import Recipe
+from pipelines.core.recipe import Recipe, is_same_value
 from pipelines.engines.preparation import default_model, offload_note
 from pipelines.engines.zero_gpu import is_zero_gpu_space
 
@@ -36,6 +37,10 @@ class Tab(ABC):
     # The controls that keep their values when the model changes, and when an example is chosen.
     kept_by_models: ClassVar[Sequence[str]] = ("seed", "prompt")
     kept_by_examples: ClassVar[Sequence[str]] = ("model",)
+    # The controls that hold the visitor's own material. They have no default to go back to.
+    material_keys: ClassVar[Sequence[str]] = ("prompt",)
+    # The knobs that mean nothing for another prompt, class or text, and so end with it.
+    tied_to_subject: ClassVar[Sequence[str]] = ()
 
     def __init__(
         self, entries: Sequence[ModelEntry], host_examples: Sequence[HostExample] = ()
@@ -48,8 +53,10 @@ class Tab(ABC):
         # The page opens on the first.
         self.shown_examples: Sequence[Example] = self.host_examples or self.examples
         self.controls = Controls(self.recipe_class, entries, self.opening_settings(entries))
-        self.other_inputs: list[Any] = []  # widgets that belong to no one knob
-        self.folds: dict[str, gr.Accordion] = {}  # those that an update may unfold, by name
+        self.other_inputs: dict[str, Any] = {}  # widgets that `controls` did not make, by name
+        # The buttons whose files open as dropped ones do, each with what reads them.
+        self.upload_buttons: dict[gr.UploadButton, Identify] = {}
+        self.folds: dict[str, gr.Accordion] = {}  # by name
 
     # The layout.
 
@@ -57,19 +64,21 @@ class Tab(ABC):
         """Render the tab's parts, inside its grid. page.css gives each its place."""
         kind = self.kind
         self.events = event_source(kind)
-        view(f"{kind}-examples", css_class="examples-area")
+        view(f"{kind}-requests", css_class="unseen")
         with gr.Column(elem_classes=["card", "request-area"]):
             self._render_request()
-        with gr.Column(elem_id=f"{kind}-output", elem_classes=["card", "result-area"]):
-            view(f"{kind}-result", result.render_empty("Starting…"), "result")
-            view(f"{kind}-actions", css_class="under-result")
-            view(f"{kind}-status", css_class="under-result")
-            view(f"{kind}-pieces", css_class="unseen")
-        with gr.Column(elem_id=f"{kind}-inside", elem_classes=["card", "inside-area"]):
-            view(f"{kind}-overview")
-            view(f"{kind}-detail")
-        with gr.Column(elem_classes=["card", "strip-area"]):
-            view(f"{kind}-strip")
+        with gr.Column(elem_classes="stage"):
+            view(f"{kind}-examples", css_class="examples-area")
+            with gr.Column(elem_id=f"{kind}-output", elem_classes=["card", "result-area"]):
+                view(f"{kind}-result", result.render_empty("Starting…"), "result")
+                view(f"{kind}-actions", css_class="under-result")
+                view(f"{kind}-status", css_class="under-result status")
+                view(f"{kind}-pieces", css_class="under-result")
+            with gr.Column(elem_id=f"{kind}-inside", elem_classes=["card", "inside-area"]):
+                view(f"{kind}-overview")
+                view(f"{kind}-detail")
+            with gr.Column(elem_classes=["card", "strip-area"]):
+                view(f"{kind}-strip")
 
     def _render_request(self) -> None:
         kind = self.kind
@@ -87,6 +96,7 @@ class Tab(ABC):
                 entry.built_in, label="Live", elem_id=f"{kind}-live", elem_classes="knob"
             )
         view(f"{kind}-cost")
+        view(f"{kind}-changed")
         self.render_knobs()
         with gr.Row(elem_classes="inline"):
             self.controls.add(
@@ -99,14 +109,19 @@ class Tab(ABC):
             gr.Button("🎲 New seed", elem_id=f"{kind}-new-seed", elem_classes="new-seed")
         with gr.Column(elem_classes="folds"):
             self.render_folds()
-            with gr.Accordion("Speed, memory and offload", open=False):
+            with self.fold("memory", "Speed, memory and offload"):
                 self.render_memory()
                 self.controls.add("precision")
-            with gr.Accordion("What this model can do", open=False):
+            with self.fold("about", "What this model can do"):
                 self.about = gr.Markdown(entry.about, elem_classes="help")
 
         hidden = self.hidden_controls(self.controls.first_values(), entry)
-        view(f"{kind}-states", hints.render_control_states(kind, hidden, (), None), "unseen")
+        view(f"{kind}-states", hints.render_control_states(kind, hidden), "unseen")
+
+    def fold(self, name: str, label: str) -> gr.Accordion:
+        """Render a closed fold here, and return it."""
+        self.folds[name] = gr.Accordion(label, open=False, elem_id=f"{self.kind}-{name}-fold")
+        return self.folds[name]
 
     @abstractmethod
     def render_prompt(self) -> None:
@@ -132,12 +147,17 @@ class Tab(ABC):
     @property
     def inputs(self) -> list[Any]:
         """Every widget that a run depends on."""
-        return [*self.controls.widgets.values(), *self.other_inputs, self.live]
+        return [*self.controls.widgets.values(), *self.other_inputs.values(), self.live]
 
     @property
     def outputs(self) -> list[Any]:
         """Every widget that `updates` may change."""
         return [*self.inputs, *self.folds.values(), self.about]
+
+    def by_widget(self, changes: Mapping[str, Any]) -> Updates:
+        """Return some controls' values by their widgets, given them by name."""
+        widgets = self.controls.widgets | self.other_inputs
+        return {widgets[name]: value for name, value in changes.items()}
 
     # From the controls to a recipe.
 
@@ -160,9 +180,40 @@ class Tab(ABC):
         """Return what the controls hold by name, to decide which of them to hide or dim."""
         return self.controls.read(values)
 
-    def input_paths(self, values: Values) -> dict[str, list[Path]]:
-        """Return the uploaded files that the recipe takes, by their knob's key."""
+    def subject(self, widget_values: Mapping[str, Any]) -> object:
+        """Return the prompt, class or text that a run would take."""
+        return str(widget_values["prompt"] or "").strip()
+
+    def default_values(self, widget_values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the model's default for each control that has one."""
+        defaults = self.controls.default_values(self.controls.entry(widget_values["model"]))
+        without = ("model", "seed", *self.material_keys)
+        return {key: value for key, value in defaults.items() if key not in without}
+
+    def off_defaults(self, widget_values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the default of each control that holds something else."""
+        return {
+            key: default
+            for key, default in self.default_values(widget_values).items()
+            if widget_values[key] is not None and not is_same_value(widget_values[key], default)
+        }
+
+    def lent_values(self, widget_values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return those of an example's values that end with it, given the controls set to it."""
+        keys = self.off_defaults(widget_values).keys() - set(self.kept_by_examples)
+        return {key: widget_values[key] for key in keys}
+
+    def values_after_example(self, widget_values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what an example's values go back to when it ends. One that is left out stays."""
+        return self.default_values(widget_values)
+
+    def loaded_files(self, values: Values) -> dict[str, list[Path]]:
+        """Return the files that the controls hold, by their knob's key."""
         return {}
+
+    def input_paths(self, values: Values) -> dict[str, list[Path]]:
+        """Return those of the loaded files that the recipe takes."""
+        return self.loaded_files(values)
 
     def read_prompt(self, values: Values) -> ParsedPrompt | None:
         """Return what a built-in model makes of the prompt. None if the model reads any text."""
@@ -213,12 +264,16 @@ class Tab(ABC):
 
     def settings_for_new_model(self, values: Values) -> dict[str, Any]:
         """Return the settings that do not go back to their defaults when a model is chosen."""
-        current = self.controls.read(values)
+        current = self.widget_values(values)
         return {key: current[key] for key in ("model", *self.kept_by_models)}
 
-    def settings_without_inputs(self, values: Values) -> dict[str, Any]:
-        """Return the current settings, changed to have no input picture."""
-        return self.controls.read(values) | {"image": []}
+    def input_updates(self, files: Mapping[str, Sequence[Path]], values: Values) -> Updates:
+        """Return updates that put some input files in, or with an empty list take them out."""
+        return {}
+
+    def emptied_outputs(self) -> Updates:
+        """Return updates that empty the widgets which hold anything else of a visitor's files."""
+        return {}
 
     def opening_settings(self, entries: Sequence[ModelEntry]) -> dict[str, Any]:
         """Return the settings that the controls are built with: the first example's.
@@ -227,7 +282,7 @@ class Tab(ABC):
         """
         if self.host_examples:
             settings = self.host_examples[0].settings
-            return {key: settings[key] for key in ("model", *self.kept_by_models)}
+            return {k: settings[k] for k in ("model", *self.kept_by_models) if k in settings}
         entry = opening_model(entries)
         return self.example_settings(self.examples[0], entry) | {"model": entry.name}
 
@@ -236,6 +291,13 @@ class Tab(ABC):
         if self.host_examples:
             return self.host_examples[0].recipe
         return self.recipe_class(**self.controls.first_settings)
+
+    def fold_of(self, key: str) -> str | None:
+        """Return the id of the fold that a knob is in, if it is in one."""
+        block = self.controls.widgets[key]
+        while block and not isinstance(block, gr.Accordion):
+            block = block.parent
+        return block.elem_id if block else None
 
     def unfold(self, *names: str) -> Updates:
         """Return updates that open some folds."""

@@ -1,22 +1,19 @@
 """The TeaCache tab: calibrate a flow model, see what skipping buys, and use the profile."""
 
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import gradio as gr
 
 from components.controls import Updates, Values
-from components.files import lasting_folder, uploaded_path
-from components.live.scheduler import END_OF_TURN, Job, Priority, QueueFullError, Steps
-from components.live.services import ProgressThrottle, Services
+from components.files import uploaded_path
+from components.live.history import Entry
 from components.live.session import Session
 from components.tabs import shipped_calibration as shipped
-from components.tabs.state import Opening
+from components.tabs.calibrating import NAME, Calibrations
+from components.tabs.profiles import use_profile
 from components.tabs.workbench import Workbench
-from components.views import calibration as calibration_view
-from components.views import hints, result
+from components.views import hints
 from components.views.bridge import (
     OPEN_SCRIPT,
     PAGE_EVENT,
@@ -27,61 +24,28 @@ from components.views.bridge import (
     submit_options,
     view,
 )
-from components.views.status import Phase, Status, render_status
 from pipelines import FlowRecipe, TriptychError
 from pipelines.catalog import registry
 from pipelines.core.knobs import Range
 from pipelines.core.sizes import require_small_value
-from pipelines.files import writing
-from pipelines.teacache import Profile
 from pipelines.tools.calibration import settings as calibration
 from pipelines.tools.calibration.procedure import count_runs, share_of_steps_computed
-from pipelines.tools.calibration.report import Report
-from pipelines.tools.calibration.start import calibrate_flow_model, check_flow_calibration
+from pipelines.tools.calibration.start import check_flow_calibration
 
-NAME = "teacache"
 ABOUT = (
     "**TeaCache** skips a step's blocks when it predicts that they would change little. "
     "Calibration learns that prediction for one model, and then tests it against simply taking "
     "fewer steps."
 )
-MAX_PICTURES = 6
-ABOUT_SHIPPED_PICTURES = (
-    "Two prompts at the recommended threshold. Higher dB is closer to all steps."
-)
-ABOUT_WORST_PICTURES = "The held-out prompts that the cache drew worst. Higher dB is closer."
-
-
-@dataclass
-class CalibrationRun:
-    """One request for a calibration. Its job writes here and nowhere else."""
-
-    status: Status = field(default_factory=Status)
-    job: Job | None = None
-    report: Report | None = None
-
-
-@dataclass
-class TeaCacheState:
-    """The state of this tab in one session."""
-
-    last_sequence: int = 0
-    run: CalibrationRun = field(default_factory=CalibrationRun)
-    earlier_report: Report | None = None  # the visitor's own; it stays until the run has one
-    is_drawn: bool = False
-
-    @property
-    def own_report(self) -> Report | None:
-        """The visitor's latest calibration."""
-        return self.run.report or self.earlier_report
 
 
 class TeaCacheTab:
     """Opens on the calibration that the built-in model ships with."""
 
-    def __init__(self, flow: Workbench, services: Services, tabs: gr.Tabs) -> None:
+    def __init__(self, flow: Workbench, tabs: gr.Tabs) -> None:
         self.flow = flow
-        self.services = services
+        self.visits = flow.visits
+        self.services = flow.services
         self.tabs = tabs
         self.entries = flow.tab.controls.entries
         self.first_entry = registry.best_model_for_gpu(self.entries, gpu_bytes=0)
@@ -92,14 +56,16 @@ class TeaCacheTab:
             gr.Column(elem_id=f"{NAME}-tab", elem_classes=["workbench", "pictures-tab"]),
         ):
             self.events = event_source(NAME)
-            with gr.Column(elem_classes=["card", "request-area"]):
-                self._render_form()
-            with gr.Column(elem_classes=["card", "result-area"]):
-                view(f"{NAME}-verdict")
-            with gr.Column(elem_classes=["card", "inside-area"]):
-                view(f"{NAME}-fits")
-            with gr.Column(elem_classes=["card", "strip-area"]):
-                view(f"{NAME}-pictures")
+            with gr.Column(elem_classes="bench"):
+                with gr.Column(elem_classes=["card", "request-area"]):
+                    self._render_form()
+                with gr.Column(elem_classes="stage"):
+                    with gr.Column(elem_classes=["card", "result-area"]):
+                        view(f"{NAME}-verdict")
+                    with gr.Column(elem_classes=["card", "inside-area"]):
+                        view(f"{NAME}-fits")
+                    with gr.Column(elem_classes=["card", "strip-area"]):
+                        view(f"{NAME}-pictures")
         self._connect()
 
     def _render_form(self) -> None:
@@ -136,53 +102,73 @@ class TeaCacheTab:
             calibration.ORDER_RANGE,
             calibration.DEFAULT_ORDER,
         )
+        self.size = gr.Textbox(
+            label="Size",
+            placeholder="The model's own, or 512 x 768",
+            max_lines=1,
+            elem_id=f"{NAME}-size",
+            elem_classes=["knob", "beside-label"],
+        )
         with gr.Row(elem_classes="inline"):
             gr.Button(
                 "Calibrate", variant="primary", elem_id=f"{NAME}-calibrate", elem_classes="generate"
             )
             gr.Button("Stop", elem_id=f"{NAME}-stop", elem_classes="stops")
         view(f"{NAME}-cost")
-        view(f"{NAME}-status")
-        self.upload = gr.File(label="Or use a saved profile", elem_id=f"{NAME}-load", height=170)
+        view(f"{NAME}-status", css_class="status")
+        self.upload = gr.File(
+            label="Or use a saved profile", elem_id=f"{NAME}-load", elem_classes="file-box"
+        )
 
     def _connect(self) -> None:
-        form: set[Any] = {self.model, self.prompts, self.steps, self.order}
+        form: set[Any] = {self.model, self.prompts, self.steps, self.order, self.size}
         options = submit_options(self.services, self.entries)
-        self.events.submit(self._on_submit, form, None, **options)
+        self.events.submit(self._on_submit, {*form, self.visits.secret}, None, **options)
 
-        flow_inputs = set(self.flow.tab.inputs)
+        inputs = self.flow.inputs
         outputs = [self.tabs, *self.flow.outputs]
         for event in (
             self.model.input(
                 self._on_model, [self.model, self.prompts], self.prompts, **PAGE_EVENT
             ),
-            self.events.apply(self._on_use, flow_inputs, outputs, **PAGE_EVENT),
+            self.events.apply(self._on_use, inputs, outputs, **PAGE_EVENT),
             self.upload.upload(
-                self._on_upload, {self.upload, *flow_inputs}, [self.upload, *outputs], **PAGE_EVENT
+                self._on_upload, {self.upload, *inputs}, [self.upload, *outputs], **PAGE_EVENT
             ),
         ):
             event.then(None, js=OPEN_SCRIPT)
 
+    def calibrations(self, session: Session) -> Calibrations:
+        """Return this tab on an open page."""
+        arguments = (self.services, session, self.shipped_report, self.opening_recipes)
+        return session.part(NAME, partial(Calibrations, *arguments))
+
     def act(self, session: Session, action: Action) -> None:
         """Stop a calibration that is running."""
-        state = session.state(NAME, TeaCacheState)
-        state.last_sequence = max(state.last_sequence, action.sequence)
-        if action.name == "stop" and state.run.status.phase == Phase.RUNNING:
-            self._replace_run(session, state, CalibrationRun(Status(Phase.STOPPED)))
+        calibrations = self.calibrations(session)
+        if action.name == "stop" and action.sequence > calibrations.last_sequence:
+            calibrations.last_sequence = action.sequence
+            calibrations.stop()
+
+    def forget(self, session: Session) -> None:
+        """Take the visitor's own calibration off the page."""
+        if session.has_part(NAME):
+            self.calibrations(session).forget()
+
+    def restore(self, session: Session, entry: Entry) -> Updates:
+        """Show a calibration from the history."""
+        self.calibrations(session).show(entry)
+        return {self.tabs: gr.Tabs(selected=NAME)}
 
     def _on_submit(self, values: Values, event: gr.EventData, request: gr.Request) -> None:
-        session = self.services.session(request.session_hash)
+        session = self.visits.session(values, request)
         with handling(session), errors_as_toasts():
             action = Action.from_event(event)
-            state = session.state(NAME, TeaCacheState)
-            session.show(f"{NAME}-cost", partial(self._render_cost, values))
-            if not state.is_drawn:
-                state.is_drawn = True
-                self._show_report(session, state)
-                self._make_opening_pictures(session, state)
-            if action.name == "generate" and action.sequence > state.last_sequence:
-                state.last_sequence = action.sequence
-                self._start(session, state, values)
+            calibrations = self.calibrations(session)
+            calibrations.quote = partial(self._render_cost, values)
+            if action.name == "generate" and action.sequence > calibrations.last_sequence:
+                calibrations.last_sequence = action.sequence
+                calibrations.start(partial(self._read_form, values))
 
     def _read_form(
         self, values: Values
@@ -192,7 +178,9 @@ class TeaCacheTab:
         prompts = calibration.split_prompts(values[self.prompts] or "")
         settings = calibration.CalibrationSettings(prompts, values[self.steps], values[self.order])
         entry = self.flow.tab.controls.entry(values[self.model])
-        recipes = check_flow_calibration(entry.name, settings)[:1] * count_runs(settings)
+        recipes = check_flow_calibration(entry.name, settings, **_parse_size(values[self.size]))[
+            :1
+        ] * count_runs(settings)
         advice = "give fewer prompts, or lower the steps"
         self.services.require_allowed(recipes, advice, share_of_steps_computed(settings))
         return recipes, settings
@@ -205,93 +193,6 @@ class TeaCacheTab:
         cost = self.services.describe_cost(recipes, share_of_steps_computed(settings))
         return hints.render_line(f"Up to {len(recipes)} runs. {cost}.")
 
-    def _start(self, session: Session, state: TeaCacheState, values: Values) -> None:
-        run = CalibrationRun(Status(Phase.RUNNING))
-        self._replace_run(session, state, run)
-        show_status = partial(self._show_status, session, state)
-        try:
-            recipes, settings = self._read_form(values)
-            work = partial(self._calibrate, session, state, run, recipes[0].model, settings)
-            run.job = Job(work, Priority.ASKED, run.status.fail, show_status)
-            self.services.start(session, NAME, run.job)
-        except TriptychError as error:
-            run.status.fail(error.visitor_message)
-        show_status()
-
-    def _calibrate(
-        self,
-        session: Session,
-        state: TeaCacheState,
-        run: CalibrationRun,
-        model: str,
-        settings: calibration.CalibrationSettings,
-    ) -> Steps:
-        throttle = ProgressThrottle()
-        runs_done = 0
-        with closing(calibrate_flow_model(model, settings, self.services.engine)) as events:
-            for event in events:
-                if isinstance(event, Report):
-                    run.report = event
-                    run.status = Status(Phase.DONE, message="Finished.")
-                    self._show_report(session, state)
-                else:
-                    run.status.progress = event
-                    if throttle.is_due(event):
-                        self._show_status(session, state)
-                    if event.unit == "run" and event.done > runs_done:
-                        runs_done = event.done
-                        yield END_OF_TURN
-                    else:
-                        yield None
-
-    def _replace_run(self, session: Session, state: TeaCacheState, run: CalibrationRun) -> None:
-        session.cancel_job(NAME)
-        state.earlier_report = state.own_report
-        state.run = run
-        self._show_status(session, state)
-
-    def _make_opening_pictures(self, session: Session, state: TeaCacheState) -> None:
-        show = partial(self._show_pictures, session, state)
-        work = partial(self.services.run_all, self.opening_recipes, show)
-        job = Job(work, Priority.STRIP, on_error=lambda message: None)
-        with suppress(QueueFullError):  # the tab is of use without them
-            self.services.start(session, f"{NAME} pictures", job)
-
-    def _show_status(self, session: Session, state: TeaCacheState) -> None:
-        def render() -> str:
-            run = state.run
-            jobs_ahead = self.services.scheduler.jobs_ahead(run.job) if run.job else 0
-            return render_status(run.status, run.report.notes if run.report else [], jobs_ahead)
-
-        session.show(f"{NAME}-status", render)
-
-    def _show_report(self, session: Session, state: TeaCacheState) -> None:
-        report = state.own_report or self.shipped_report
-        if report is None:
-            empty = result.render_empty("Calibrate shows what skipping steps buys here.")
-            session.show(f"{NAME}-verdict", lambda: empty)
-            return
-
-        def render_verdict() -> str:
-            content = report.to_json().encode()
-            file = writing.write_new_file(content, lasting_folder() / report.file_name)
-            return calibration_view.render_verdict(report, file, report is self.shipped_report)
-
-        session.show(f"{NAME}-verdict", render_verdict)
-        session.show(f"{NAME}-fits", lambda: calibration_view.render_fits(report))
-        self._show_pictures(session, state)
-        self._show_status(session, state)
-
-    def _show_pictures(self, session: Session, state: TeaCacheState) -> None:
-        def render() -> str:
-            if state.own_report:
-                pictures = state.own_report.pictures[:MAX_PICTURES]
-                return calibration_view.render_pictures(pictures, ABOUT_WORST_PICTURES)
-            pictures = shipped.captioned_pictures(self.opening_recipes, self.services.results)
-            return calibration_view.render_pictures(pictures, ABOUT_SHIPPED_PICTURES)
-
-        session.show(f"{NAME}-pictures", render, is_slow=True)
-
     def _on_model(self, model: str, prompts: str | None) -> Any:
         """Offer the chosen model's example prompts, unless the visitor has written their own."""
         examples = {
@@ -300,51 +201,33 @@ class TeaCacheTab:
         is_visitors_own = (prompts or "").strip() not in ("", *examples.values())
         return gr.skip() if is_visitors_own or model not in examples else examples[model]
 
-    def _on_use(self, values: Values, request: gr.Request) -> Updates:
-        session = self.services.session(request.session_hash)
-        with session.lock, errors_as_toasts():
-            report = session.state(NAME, TeaCacheState).own_report or self.shipped_report
-            if report is None:
-                raise gr.Error(
-                    "The calibration has expired. Calibrate again.", print_exception=False
-                )
-            return self._use_profile(session, report.profile, values, steps=report.steps)
+    def _on_use(self, values: Values, event: gr.EventData, request: gr.Request) -> Any:
+        return self._use(Action.from_event(event).value, values, request) or gr.skip()
 
     def _on_upload(self, values: Values, request: gr.Request) -> Updates:
         """Use a saved profile. Taken or refused, it leaves the box, so that another can follow."""
-        session = self.services.session(request.session_hash)
-        updates: Updates = {self.upload: None}
-        with session.lock:
+        return self._use(values[self.upload], values, request) | {self.upload: None}
+
+    def _use(self, file: object, values: Values, request: gr.Request) -> Updates:
+        session = self.visits.session(values, request)
+        with session.changing():
+            calibrations = self.calibrations(session)
+            calibrations.refusal = ""
             try:
-                profile = Profile.of(uploaded_path(values[self.upload], "The profile"))
-                if all(entry.name != profile.model for entry in self.entries):
-                    profile.require_model(self.flow.tab.controls.read(values)["model"])
-                updates |= self._use_profile(session, profile, values)
+                path = uploaded_path(file, "The profile")
+                updates = use_profile(self.flow, session, path, values)
             except TriptychError as error:
-                state = session.state(NAME, TeaCacheState)
-                refusal = Status(Phase.FAILED, message=error.visitor_message)
-                if state.run.status.phase == Phase.RUNNING:
-                    session.show(f"{NAME}-cost", lambda: render_status(refusal))
-                else:
-                    self._replace_run(session, state, CalibrationRun(refusal))
-        return updates
+                calibrations.refusal = error.visitor_message
+                return {}
+        return updates | {self.tabs: gr.Tabs(selected=self.flow.tab.kind)}
 
-    def _use_profile(
-        self, session: Session, profile: Profile, values: Values, **more: Any
-    ) -> Updates:
-        tab = self.flow.tab
-        settings = tab.controls.read(values)
-        if settings["model"] != profile.model:
-            settings = {key: settings[key] for key in tab.kept_by_models}
-        threshold = profile.threshold or 0
-        settings |= {"model": profile.model, "profile": profile, "teacache": threshold, **more}
 
-        note = f"Using your TeaCache profile of {profile.model} ({profile.method})."
-        if not threshold:
-            note += " It recommends no threshold: set one to turn it on."
-        updates = self.flow.set_controls(session, settings, Opening([note]))
-        self.flow.runs(session).state.strip_key = "teacache"
-        return updates | {self.tabs: gr.Tabs(selected=tab.kind)}
+def _parse_size(typed: object) -> dict[str, Any]:
+    """Return the width and the height in "512 x 768", or in one number. A recipe checks them."""
+    width, _, height = (
+        str(typed or "").lower().replace("\N{MULTIPLICATION SIGN}", "x").partition("x")
+    )
+    return {"width": width, "height": height or width} if width.strip() else {}
 
 
 def _slider(key: str, label: str, help_text: str, limits: Range, value: int) -> gr.Slider:

@@ -25,6 +25,8 @@ class TokensTab(Tab):
     title = "Image tokens"
     recipe_class = TokensRecipe
     inside = TokensInside()
+    material_keys = ("prompt", "class")
+    tied_to_subject = ("force",)
     # Each has a class too, for the models that read no text.
     examples = (
         Example(
@@ -83,7 +85,7 @@ class TokensTab(Tab):
             elem_id="tokens-source",
             elem_classes=["knob", "beside-label"],
         )
-        self.other_inputs.append(self.source)
+        self.other_inputs["source"] = self.source
         classes = ["knob", "enter-generates"]
         self.controls.add("prompt", lines=2, show_label=False, info=None, elem_classes=classes)
         # What is typed counts without Enter. The recipe then finds the class, or says why not.
@@ -95,7 +97,7 @@ class TokensTab(Tab):
         self.controls.add("force", max_lines=1, info=None, elem_classes=["knob", "beside-label"])
 
     def render_folds(self) -> None:
-        with gr.Accordion("Count and more", open=False):
+        with self.fold("more", "Count and more"):
             for key in ("count", "greedy", "cfg_interval"):
                 self.controls.add(key)
 
@@ -105,6 +107,11 @@ class TokensTab(Tab):
 
     def widget_values(self, values: Values) -> dict[str, Any]:
         return super().widget_values(values) | {"source": values[self.source]}
+
+    def subject(self, widget_values: Mapping[str, Any]) -> object:
+        hidden = self.hidden_controls(widget_values, self.controls.entry(widget_values["model"]))
+        key = "class" if "prompt" in hidden else "prompt"
+        return key, str(widget_values[key] or "").strip()
 
     def settings(self, values: Values) -> dict[str, Any]:
         settings = super().settings(values)

@@ -5,6 +5,7 @@ window.triptych = (() => {
   const seen = {}; // each view's version
   const eventSources = new Map();
   const drawListeners = [];
+  const waiting = new Map(); // the last value of each stream of actions that is being sent
   let sent = 0;
   let isPolling = false;
   let mustPollAgain = false;
@@ -52,6 +53,8 @@ window.triptych = (() => {
   // For an action that reads the controls.
   async function submit(target, name, value = null) {
     const message = { sequence: ++sent, name, value };
+    // Whatever sends the controls ends a drag, so no later position of it may follow.
+    if (waiting.has(`${target} drag`)) waiting.set(`${target} drag`, null);
     await sleep(0); // Gradio first takes note of what the same click or key has changed
     while (!eventSources.has(target)) await nextFrame(); // the page is still being drawn
     eventSources.get(target)("submit", message);
@@ -59,12 +62,12 @@ window.triptych = (() => {
   }
 
   // For an action that sets the controls.
-  function apply(target, name, value = null) {
+  async function apply(target, name, value = null) {
+    while (!eventSources.has(target)) await nextFrame();
     eventSources.get(target)("apply", { sequence: sent, name, value });
   }
 
   // Like `act`, for a stream of actions such as a drag. While one is on its way, only the last waits.
-  const waiting = new Map();
   async function actOnLatest(target, name, value) {
     const key = `${target} ${name}`;
     const isSending = waiting.has(key);
@@ -75,7 +78,7 @@ window.triptych = (() => {
       last = waiting.get(key);
       await act(target, name, last);
       await nextFrame();
-    } while (waiting.get(key) !== last);
+    } while (![last, null].includes(waiting.get(key)));
     waiting.delete(key);
   }
 
@@ -85,7 +88,7 @@ window.triptych = (() => {
       const element = event.target.closest?.(selector);
       if (element) listener(element, event);
     };
-    document.addEventListener(type, delegate, ["play", "toggle"].includes(type));
+    document.addEventListener(type, delegate, ["play", "toggle", "blur"].includes(type));
   }
 
   return {

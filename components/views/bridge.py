@@ -8,8 +8,11 @@ from typing import Any, NamedTuple, Self
 import anyio
 import gradio as gr
 
+from components.controls import Values
+from components.gradio_internals import set_current_request
+from components.live.history import History
 from components.live.services import Services
-from components.live.session import Session, ViewState
+from components.live.session import Session, View, next_version
 from components.views import status
 from pipelines import TriptychError
 from pipelines.core.entry import ModelEntry
@@ -46,15 +49,40 @@ class Action(NamedTuple):
 ActionHandler = Callable[[Session, Action], None]
 
 
+class Visits:
+    """Finds the open page that an event is from, and the visitor whom that page belongs to."""
+
+    def __init__(self, services: Services) -> None:
+        self.services = services
+        # The key and the secret are fixed so that it outlives a restart. They protect nothing.
+        self.secret = gr.BrowserState("", storage_key="triptych-visitor", secret="triptych")
+
+    def session(self, values: Values, request: gr.Request) -> Session:
+        """Return an event's page. `values` has the secret, which a restarted server has lost."""
+        session = self.services.session(request.session_hash)
+        history = History(values[self.secret] or session.secret, request.username)
+        if history.visitor != session.history.visitor:
+            session.secret = values[self.secret] or session.secret
+            session.history = history
+        return session
+
+
 def view(view_id: str, first_html: str = "", css_class: str = "") -> gr.HTML:
-    """Render a place here that `Session.show` can fill."""
+    """Render a place here that a `View` of the same id can fill."""
     return gr.HTML(
         first_html,
         elem_id=view_id,
-        elem_classes=["view", css_class] if css_class else ["view"],
+        elem_classes=["view", *css_class.split()],
         apply_default_css=False,
         js_on_load=f"triptych.addView({view_id!r}, props);",
     )
+
+
+def ask_browser(request: str | None, facts: object) -> View:
+    """Return a view that makes controls.js do something once, each time that `facts` change."""
+    if request is None:
+        return View(None, lambda: "")
+    return View((request, facts), lambda: f'<i data-request="{request} {next_version()}"></i>')
 
 
 def event_source(target: str) -> gr.HTML:
@@ -80,6 +108,7 @@ def add_bridge(services: Services, handlers: Mapping[str, ActionHandler]) -> Non
     """Render the unseen component that takes the actions which need no control, and the polls."""
 
     async def find_session(request: Any) -> Session:
+        set_current_request(gr.Request(request))  # which decides the limits
         body = await request.json()
         return services.session(body["session_hash"])
 
@@ -107,7 +136,7 @@ def add_bridge(services: Services, handlers: Mapping[str, ActionHandler]) -> Non
 def handling(session: Session) -> Iterator[None]:
     """Handle one action of a page, with no other at the same time, and count it as handled."""
     try:
-        with session.lock:
+        with session.changing():
             yield
     finally:
         session.count_action()
@@ -124,13 +153,13 @@ def errors_as_toasts() -> Iterator[None]:
         raise gr.Error(message, print_exception=False) from None
 
 
-def _render_views(views: Mapping[str, ViewState]) -> dict[str, dict[str, Any]]:
+def _render_views(views: Mapping[str, tuple[int, View]]) -> dict[str, dict[str, Any]]:
     rendered = {}
-    for view_id, state in views.items():
+    for view_id, (version, changed) in views.items():
         try:
             with wrap_unexpected_errors():
-                html = state.render()
+                html = changed.render()
         except TriptychError as error:
             html = status.render_error(error.visitor_message)
-        rendered[view_id] = {"version": state.version, "html": html}
+        rendered[view_id] = {"version": version, "html": html}
     return rendered

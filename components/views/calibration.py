@@ -44,7 +44,7 @@ class Series(NamedTuple):
     has_dots: bool = True
 
 
-def render_verdict(report: Report, file: Path | None, is_shipped: bool) -> str:
+def render_verdict(report: Report, file: Path, is_shipped: bool) -> str:
     """Show what each method buys, the recommendation, and the buttons that take the profile."""
     return render(
         "calibration",

@@ -1,6 +1,6 @@
 // Turns what the visitor does with the controls and the views' buttons into actions.
 (() => {
-  const { act, actOnLatest, apply, on, submit, targetOf } = triptych;
+  const { act, actOnLatest, afterDraw, apply, on, submit, targetOf } = triptych;
   const TYPING_PAUSE = 350; // milliseconds
   const timers = new Map();
   let isSettingControl = false;
@@ -66,9 +66,32 @@
     if (isSettingControl || box.matches("[type=range], [type=radio], [type=checkbox]")) return;
     if (box.matches("[role=listbox], [role=combobox]")) return; // a dropdown that is being searched
     const target = targetOf(box);
-    const name = box.type === "number" ? "release" : "type";
+    const name = box.type === "number" && box.value ? "release" : "type";
     afterPause(target, () => submit(target, name, keyOf(box)));
   });
+
+  // A number box that is left empty takes back its value, and one out of range the nearest limit.
+  // Gradio would change it too, but tell nobody.
+  let valueAtFocus = "";
+  on("focusin", ".knob [type=number]", (box) => (valueAtFocus = box.value));
+  on("blur", ".knob [type=number]", (box) => {
+    const typed = box.value === "" ? Number(valueAtFocus) : box.valueAsNumber;
+    const allowed = Math.min(Math.max(typed, Number(box.min)), Number(box.max));
+    if (box.value !== "" && allowed === typed) return;
+    setControl(targetOf(box), keyOf(box), allowed);
+    submitNow(targetOf(box), "release", keyOf(box));
+  });
+
+  // A list closes on Escape, and Tab passes over it. Any other key or a click opens it again.
+  const LIST_BOX = ".workbench input:is([role=listbox], [role=combobox])";
+  on("keydown", LIST_BOX, (box, event) => {
+    const block = box.closest(".block");
+    block.classList.toggle("is-dismissed", event.key === "Escape");
+    for (const list of block.querySelectorAll(".options")) list.tabIndex = -1;
+  });
+  for (const type of ["focusin", "pointerdown"]) {
+    on(type, LIST_BOX, (box) => box.closest(".block").classList.remove("is-dismissed"));
+  }
 
   on("keydown", ".enter-generates :is(textarea, input)", (box, event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -96,6 +119,17 @@
     choose(targetOf(button), button.dataset.set, button.dataset.value);
   });
 
+  // What a view may ask of the browser. Each request has a number, and is met once.
+  const requests = { correct: (target) => apply(target, "correct") };
+  const met = new Set();
+  afterDraw(() => {
+    for (const element of document.querySelectorAll("[data-request]")) {
+      const { request } = element.dataset;
+      if (!met.has(request)) requests[request.split(" ")[0]](targetOf(element));
+      met.add(request);
+    }
+  });
+
   async function waitForGradio() {
     for (let frames = 0; frames < 2; frames++) await triptych.nextFrame();
   }
@@ -113,5 +147,5 @@
     submit(targetOf(findTab()), "open");
   }
 
-  Object.assign(triptych, { afterControlsSet, setControl, showOpenTab, submitNow });
+  Object.assign(triptych, { afterControlsSet, requests, setControl, showOpenTab, submitNow });
 })();

@@ -53,12 +53,29 @@ def render_cost(cost: str, live_note: str, input_images: Sequence[Path] = ()) ->
 
 
 def render_control_states(
-    kind: str, hidden: Collection[str], dimmed: Collection[str], in_strip: str | None
+    kind: str,
+    hidden: Collection[str],
+    dimmed: Collection[str] = (),
+    in_strip: str | None = None,
+    off_defaults: Collection[str] = (),
+    marked_folds: Collection[str] = (),
 ) -> str:
-    """Return the style rules that hide and dim controls, and mark the one that the strip shows."""
+    """Return the style rules that hide, dim and mark controls. Folds are given by their ids."""
     return render(
-        "hints", "control_states", kind=kind, hidden=hidden, dimmed=dimmed, in_strip=in_strip
+        "hints",
+        "control_states",
+        kind=kind,
+        hidden=sorted(hidden),
+        dimmed=sorted(dimmed),
+        in_strip=in_strip,
+        off_defaults=off_defaults,
+        marked_folds=sorted(marked_folds),
     )
+
+
+def render_off_defaults(labels: Sequence[str]) -> str:
+    """Say how many knobs are off the model's defaults, with the button that resets them."""
+    return render("hints", "off_defaults", labels=labels)
 
 
 def render_examples(labels: Sequence[str], chosen: str, lesson: str) -> str:

@@ -1,38 +1,113 @@
 """The list of a visitor's latest results, and the button that opens it."""
 
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from components.files import HOUR, MAX_AGE_SECONDS, RUNS_PER_VISITOR, RunFolders
-from components.live.history import list_items
-from components.live.session import Session
+from components.files import HOUR, MAX_AGE_SECONDS
+from components.live.history import MAX_ENTRIES, Entry
+from components.live.results import SavedRun
+from components.live.session import Session, View
 from components.views.rendering import render
-from components.views.result import describe_subject, link_query
+from components.views.result import describe_subject, describe_value, link_query
+from pipelines import InputError
+from pipelines.kinds import find_recipe_class
 
-MAX_ITEMS = 2 * RUNS_PER_VISITOR
+MAX_ROWS = 2 * MAX_ENTRIES
+MAX_VALUE_LENGTH = 30
 BUTTON_VIEW = "history-button"
 LIST_VIEW = "history"
+SHOWN_ANYWAY = ("model", "seed", "prompt", "text", "class", "script")
 
 
-def show_count(session: Session) -> None:
-    """Update the number on the button. The list itself is drawn only when it is opened."""
-    session.show(BUTTON_VIEW, lambda: render_button(len(session.history.folders())))
+class Row(NamedTuple):
+    """One row of the list: a sweep, a calibration, or one picture or sound of a run."""
+
+    name: str  # that Restore sends
+    sort: str
+    run: SavedRun
+    title: str
+    settings: list[str]  # that tell it from the other rows
+    query: str | None  # of its link
 
 
-def show_list(session: Session) -> None:
-    """Draw the list."""
-    session.show(LIST_VIEW, lambda: _render_list(session.history))
-    show_count(session)
+class HistoryDrawer:
+    """The history on one open page. Its list is drawn only while it is open."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.is_open = False
+        self._latest = (0, False)
+
+    def follow(self, sequence: int, is_open: bool) -> None:
+        """Take the browser's word that it has opened or closed, unless a later one has come.
+
+        Opening has the number of the action before it, so of two equal numbers it is the later.
+        """
+        self._latest = max(self._latest, (sequence, is_open))
+        self.is_open = self._latest[1]
+
+    def views(self) -> dict[str, View]:
+        """Derive the button and the list from the history."""
+        history = self.session.history
+        facts = (history, history.changes, self.is_open)
+        views = {BUTTON_VIEW: View(facts, lambda: render_button(len(history.entries())), True)}
+        listed = View(facts, lambda: _render_list(history.entries()))
+        return views | {LIST_VIEW: listed if self.is_open else View(None, str)}
+
+    def files(self) -> Iterable[Path]:
+        """Return no file: each entry holds its own."""
+        return ()
 
 
-def render_button(run_count: int) -> str:
+def render_button(entry_count: int) -> str:
     """Return the button that opens the list."""
-    return render("history", "button", run_count=run_count)
+    return render("history", "button", entry_count=entry_count)
 
 
-def _render_list(history: RunFolders) -> str:
-    items = [
-        (item, describe_subject(item.fields), link_query(item.fields))
-        for item in islice(list_items(history), MAX_ITEMS)
-    ]
+def _render_list(entries: Sequence[Entry]) -> str:
+    rows = list(islice(_rows(entries), MAX_ROWS))
     hours = MAX_AGE_SECONDS // HOUR
-    return render("history", "items", results=items, max_runs=RUNS_PER_VISITOR, hours=hours)
+    return render("history", "items", rows=rows, max_entries=MAX_ENTRIES, hours=hours)
+
+
+def _rows(entries: Sequence[Entry]) -> Iterator[Row]:
+    for entry in entries:
+        run = entry.run
+        if entry.sort == "calibration":
+            yield Row(entry.name, entry.sort, run, "TeaCache calibration", [], None)
+            continue
+        subject = describe_subject(run.fields)
+        settings = _telling_settings(run.fields, [other.run.fields for other in entries])
+        if entry.sort == "sweep":
+            axes = " and ".join(str(run.fields[axis]) for axis in ("x", "y") if axis in run.fields)
+            title = f"Sweep of {axes or 'seeds'}: {subject}"
+            yield Row(entry.name, entry.sort, run, title, settings, link_query(run.fields))
+            continue
+        for index in range(len(run.files)):
+            alone = run.only(index)
+            name = f"{entry.name}/{index}"
+            yield Row(name, entry.sort, alone, subject, settings, link_query(alone.fields))
+
+
+def _telling_settings(fields: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Describe the settings that are not the defaults, or that differ between variants of a row."""
+    recipe_class = find_recipe_class(fields["kind"])
+    keys: set[str] = set()
+    with suppress(InputError):  # its model is no longer listed
+        keys |= recipe_class.essential_settings(fields).keys()
+    same_subject = ("kind", "model", "prompt", "text", "class")
+    for other in others:
+        if all(other.get(key) == fields.get(key) for key in same_subject):
+            keys |= {key for key in fields if (other.get(key) or 0) != (fields[key] or 0)}
+    precisions = {other.get("precision") for other in others if other["model"] == fields["model"]}
+    if len(precisions - {"auto", None}) < 2:  # a result names the one that "auto" stood for
+        keys.discard("precision")
+    keys -= {str(fields[axis]).partition("=")[0] for axis in ("x", "y") if axis in fields}
+    return [
+        f"{knob.label} {describe_value(fields[key], MAX_VALUE_LENGTH)}"
+        for key, knob in recipe_class.knobs().items()
+        if key in keys and key not in (*SHOWN_ANYWAY, "count")
+    ]

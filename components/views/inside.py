@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from components.live.results import SavedRun
 from components.views.rendering import render
@@ -25,18 +25,19 @@ class Inspection(Generic[RecipeType, TraceType]):
     recipe: RecipeType
     trace: TraceType
     selection: int | None = None  # a step, a cell or a token; None until the visitor chooses one
-    dragged: Mapping[str, Any] = field(default_factory=dict)  # sliders' values, ahead of any run
+    followed: Mapping[str, Any] = field(default_factory=dict)  # sliders' values, ahead of any run
 
-    def with_dragged_values(self, keys: Collection[str]) -> RecipeType:
-        """Return the recipe with these knobs where their sliders are held, if that is valid."""
-        dragged = {key: value for key, value in self.dragged.items() if key in keys}
+    def with_followed_values(self) -> RecipeType:
+        """Return the recipe with its knobs where their sliders are, if that is valid."""
         with suppress(InputError):
-            return self.recipe.changed(**dragged) if dragged else self.recipe
+            return self.recipe.changed(**self.followed) if self.followed else self.recipe
         return self.recipe
 
 
 class InsideView(Generic[RecipeType, TraceType]):
     """Draws one kind's trace. Each method returns HTML."""
+
+    followed_knobs: ClassVar[Collection[str]] = ()  # `detail` moves as their sliders do
 
     def overview(self, inspection: Inspection[RecipeType, TraceType]) -> str:
         """Draw the whole run, with the means to select a part of it. It is drawn once a run."""

@@ -10,7 +10,21 @@ triptych.playback = (() => {
     current?.context?.close();
     current = null;
     setSpeaking(false);
+    showPaused(false);
   }
+
+  function showPaused(isPaused) {
+    const button = document.querySelector("[data-pauses]");
+    if (button) button.textContent = isPaused ? "Resume" : "Pause";
+  }
+
+  // Pausing stops the clock, so the pieces that still arrive queue up behind the others.
+  triptych.on("click", "[data-pauses]", () => {
+    if (!current?.context) return;
+    current.isPaused = !current.isPaused;
+    current.isPaused ? current.context.suspend() : current.context.resume();
+    showPaused(current.isPaused);
+  });
 
   async function enqueue(run, wav) {
     if (run !== current) return;
@@ -50,6 +64,7 @@ triptych.playback = (() => {
       run.queue = run.queue.then(async () => enqueue(run, await wav));
       run.piecesQueued += 1;
     }
+    showPaused(run?.isPaused); // the button may have been drawn anew
     return isNewRun;
   }
 

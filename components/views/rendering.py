@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
 from components.files import file_address
+from pipelines.files.sound import SOUND_FORMATS
 
 FOLDER = Path(__file__).parent
 FIRST_SCRIPT = "bridge.js"  # it defines what the others use
@@ -64,6 +65,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_TEMPLATES.globals["SOUND_SUFFIXES"] = tuple(SOUND_FORMATS)
 _TEMPLATES.filters |= {
     "address": file_address,
     "data_address": data_address,

@@ -23,6 +23,12 @@
     }
   });
 
+  on("keydown", "details.menu[open]", (menu, event) => {
+    if (event.key !== "Escape") return;
+    menu.open = false;
+    menu.querySelector("summary").focus();
+  });
+
   on("click", ".pictures figure:has(.pick) > img", (image) => {
     act(targetOf(image), "pick", image.parentElement.querySelector(".pick").dataset.value);
   });

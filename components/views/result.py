@@ -38,13 +38,13 @@ def describe_subject(fields: Mapping[str, Any]) -> str:
 
 
 def render_result(
-    run: SavedRun, chosen: int, is_stale: bool, decoration: str = "", play_number: int = 0
+    run: SavedRun, chosen: int | None, is_stale: bool, decoration: str = "", play_number: int = 0
 ) -> str:
     """Show a run's files.
 
     Args:
         run: The run.
-        chosen: Which of several pictures the buttons act on.
+        chosen: Which of several pictures the buttons act on, if the visitor has chosen one.
         is_stale: Whether the controls now ask for something else.
         decoration: HTML from the kind's own view, to lay over the first picture or above a player.
         play_number: A sound plays by itself each time that this changes, unless it is 0.
@@ -75,26 +75,22 @@ def render_empty(text: str) -> str:
 
 
 def render_comparison(
-    pinned: SavedRun, latest: SavedRun, chosen: int, is_stale: bool, knobs: Mapping[str, Knob]
+    pinned: SavedRun, latest: SavedRun, is_stale: bool, knobs: Mapping[str, Knob]
 ) -> str:
     """Show the pinned result beside the latest, with the settings that differ."""
-    latest = latest.only(chosen)
     differences = [
-        Difference(knob.label, _describe(pinned.fields.get(key)), _describe(latest.fields.get(key)))
+        Difference(knob.label, *(describe_value(run.fields.get(key)) for run in (pinned, latest)))
         for key, knob in knobs.items()
-        if pinned.fields.get(key) != latest.fields.get(key)
+        if (pinned.fields.get(key) or 0) != (latest.fields.get(key) or 0)
     ]
     sides = {
-        "Pinned": (pinned.files[0], describe_subject(pinned.fields)),
-        "Earlier settings" if is_stale else "Now": (
-            latest.files[0],
-            describe_subject(latest.fields),
-        ),
+        "Pinned": (pinned, describe_subject(pinned.fields)),
+        "Earlier settings" if is_stale else "Now": (latest, describe_subject(latest.fields)),
     }
-    return render("result", "comparison", sides=sides, differences=differences)
+    return render("result", "comparison", sides=sides, differences=differences, is_stale=is_stale)
 
 
-def render_actions(kind: str, run: SavedRun | None, chosen: int, is_pinned: bool) -> str:
+def render_actions(kind: str, run: SavedRun | None, is_pinned: bool, is_stale: bool) -> str:
     """Return the buttons under a result."""
     if run is None:
         return render("result", "actions", kind=kind, is_pinned=is_pinned)
@@ -103,7 +99,8 @@ def render_actions(kind: str, run: SavedRun | None, chosen: int, is_pinned: bool
         "actions",
         kind=kind,
         is_pinned=is_pinned,
-        file=run.files[chosen],
+        is_stale=is_stale,
+        file=run.files[0],
         query=link_query(run.fields),
         command=snippets.as_command(run.fields),
         python=snippets.as_python(run.fields),
@@ -121,7 +118,8 @@ def link_query(fields: Mapping[str, Any]) -> str | None:
     return query if len(query) <= links.MAX_QUERY_LENGTH else None
 
 
-def _describe(value: object) -> str:
+def describe_value(value: object, max_length: int = MAX_VALUE_LENGTH) -> str:
+    """Write a setting's value briefly, for people."""
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, dict):  # a TeaCache profile
@@ -132,4 +130,4 @@ def _describe(value: object) -> str:
     if text.startswith(HASH_PREFIX):
         hashes = text.split(",")
         return ", ".join(f"file {each.removeprefix(HASH_PREFIX)[:6]}" for each in hashes)
-    return text if len(text) <= MAX_VALUE_LENGTH else f"{text[:MAX_VALUE_LENGTH]}…"
+    return text if len(text) <= max_length else f"{text[:max_length]}…"

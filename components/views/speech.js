@@ -41,6 +41,13 @@
     playback.silence();
   });
 
+  // What the visitor last wrote in is what is spoken.
+  for (const [box, source] of Object.entries({ prompt: "text", script: "script", tokens: "tokens" })) {
+    on("input", `#speech-${box} textarea`, ({ value }) => {
+      if (value.trim()) triptych.setControl("speech", "source", source);
+    });
+  }
+
   on("click", ".timeline :is(img, .words)", (part, event) => {
     const track = part.closest("[data-seconds]");
     const { left, width } = track.getBoundingClientRect();

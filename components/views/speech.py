@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from components.views.inside import InsideView, Inspection
 from components.views.rendering import render
 from pipelines import SpeechRecipe
-from pipelines.core.traces import Candidates, SpeechTrace, TimedToken
+from pipelines.core.traces import Candidates, SpeechTrace, TimedText, TimedToken
 from pipelines.files import writing
 from pipelines.files.sound import read_sound
 from pipelines.speech.sampler import SpeechSampler
@@ -26,7 +26,10 @@ RANGE_DB = 70
 MAX_SPECTROGRAM_COLUMNS = 8000
 WAVEFORM_BARS = 90
 LANE_MARKS = 120  # in a sample's lane
-FOLLOWED_KNOBS = ("top_k", "top_p", "min_p")  # the cut moves as these are dragged
+# The words over the spectrogram take turns on two lines, so each has room until the next but one.
+WORD_LINES = 2
+PIXELS_PER_LETTER = 7.5
+MAX_TIMELINE_PIXELS = 60_000
 
 SpeechInspection = Inspection[SpeechRecipe, SpeechTrace]
 
@@ -48,6 +51,8 @@ class Cut(NamedTuple):
 class SpeechInside(InsideView[SpeechRecipe, SpeechTrace]):
     """A token is selected."""
 
+    followed_knobs = ("top_k", "top_p", "min_p")
+
     def overview(self, inspection: SpeechInspection) -> str:
         all_marks = _mark_tokens(inspection.trace)
         marks = all_marks[:MAX_TOKENS_SHOWN]
@@ -55,13 +60,14 @@ class SpeechInside(InsideView[SpeechRecipe, SpeechTrace]):
         seconds = len(samples) / SAMPLE_RATE
         if len(marks) < len(all_marks):
             seconds = all_marks[len(marks)].timed.start
+        words = [word for word in inspection.trace.words if word.start < seconds]
         return render(
             "speech",
             "overview",
             marks=marks,
-            words=[word for word in inspection.trace.words if word.start < seconds],
+            words=words,
             seconds=seconds,
-            min_width=len(marks) * MIN_PIXELS_PER_TOKEN,
+            min_width=max(len(marks) * MIN_PIXELS_PER_TOKEN, _width_for(words, seconds)),
             spectrogram=_spectrogram(samples[: round(seconds * SAMPLE_RATE)]),
             is_cut_short=len(marks) < len(all_marks),
             selected=_selected_token(inspection, marks),
@@ -103,7 +109,8 @@ class SpeechInside(InsideView[SpeechRecipe, SpeechTrace]):
         return render(
             "speech",
             "summary",
-            text=inspection.run.transcript or "Given tokens",
+            text=inspection.run.transcript
+            or ("Given tokens" if inspection.recipe.tokens else "No whole word"),
             heights=[peak / max(*peaks, 1e-3) for peak in peaks],
             seconds=len(samples) / SAMPLE_RATE,
             token_count=sum(mark.timed.duration > 0 for mark in marks),
@@ -116,6 +123,7 @@ class SpeechInside(InsideView[SpeechRecipe, SpeechTrace]):
         return render(
             "speech",
             "lane",
+            is_cut_off=inspection.run.is_cut_off,
             marks=marks[:: 1 + len(marks) // (2 * LANE_MARKS)],
             longest_run=_longest_run(marks),
             fallbacks=sum(mark.timed.draw.fell_back for mark in marks),
@@ -126,11 +134,21 @@ def _find_cut(candidates: Candidates | None, inspection: SpeechInspection) -> Cu
     """Return where the run cut a token's candidates, or where the dragged sliders would."""
     if candidates is None or not candidates.tokens.size:
         return None  # the token was given, and not drawn
-    recipe = inspection.with_dragged_values(FOLLOWED_KNOBS)
+    recipe = inspection.with_followed_values()
     if recipe == inspection.recipe:
         return Cut(candidates.kept, is_exact=True)
     kept = SpeechSampler.from_settings(recipe).count_kept(candidates)
     return Cut(kept, is_exact=kept < len(candidates.tokens))
+
+
+def _width_for(words: Sequence[TimedText], seconds: float) -> int:
+    """Return the least width of a timeline, in pixels, on which every word can be read whole."""
+    ends = [*(word.start for word in words[WORD_LINES:]), *[seconds] * WORD_LINES]
+    widths = [
+        (len(word.text) + 1) * PIXELS_PER_LETTER * seconds / max(end - word.start, 1e-3)
+        for word, end in zip(words, ends, strict=False)
+    ]
+    return round(min(max(widths, default=0), MAX_TIMELINE_PIXELS))
 
 
 def _mark_tokens(trace: SpeechTrace) -> list[TokenMark]:
@@ -184,11 +202,6 @@ def _spectrogram(samples: NDArray[np.float32]) -> Image.Image:
 
 def _token_file(inspection: SpeechInspection) -> Path:
     """Write, beside the sound, a recipe that decodes its tokens again."""
-    rows = [
-        [timed.draw.token for timed in passage if timed.duration]
-        for passage in inspection.trace.passages
-    ]
-    without_script: dict[str, object] = {"script": "", "video": None, "speaker": []}
-    content = json.dumps(inspection.run.fields | without_script | {"tokens": rows}).encode()
+    content = json.dumps(inspection.trace.decoding_recipe).encode()
     path = inspection.run.files[0].with_name(f"tokens-{inspection.recipe.seed}.json")
     return writing.write_to_target(content, path, path.name)

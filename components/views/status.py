@@ -1,46 +1,25 @@
 """The lines under a result: how a run is going, and then its facts and notes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
 
+from components.state.task import Phase, Task
 from components.views.rendering import render
 from pipelines import Progress
 from pipelines.core.entry import format_bytes
 
 
-class Phase(Enum):
-    """Where a run, a sweep or a calibration stands."""
-
-    IDLE = auto()  # nothing has been asked for
-    RUNNING = auto()  # or waiting for its turn
-    STOPPED = auto()
-    FAILED = auto()
-    DONE = auto()
-
-
-@dataclass
-class Status:
-    """The state that a status line shows."""
-
-    phase: Phase = Phase.IDLE
-    progress: Progress | None = None
-    message: str = ""  # the error if it failed, and else what to say when it is not running
-
-    def fail(self, message: str) -> None:
-        """Record why the work could not finish."""
-        self.message = message
-        self.phase = Phase.FAILED
+def render_status(task: Task, jobs_ahead: int = 0, awaits_gpu: bool = False) -> str:
+    """Return a progress bar while a task runs, and otherwise how it ended."""
+    if task.phase == Phase.FAILED:
+        return render("status", "lines", notes=task.notes, error=task.message)
+    if task.is_running:
+        text = "Waiting for a GPU…" if awaits_gpu else _describe_progress(task.progress, jobs_ahead)
+        return render("status", "running", text=text, progress=task.progress)
+    return render_lines(task.message, task.notes)
 
 
-def render_status(status: Status, notes: Sequence[str] = (), jobs_ahead: int = 0) -> str:
-    """Return a progress bar while the work runs, and otherwise how it ended."""
-    if status.phase == Phase.FAILED:
-        return render("status", "lines", notes=notes, error=status.message)
-    if status.phase == Phase.RUNNING:
-        text = _describe_progress(status.progress, jobs_ahead)
-        return render("status", "running", text=text, progress=status.progress)
-    text = "Stopped." if status.phase == Phase.STOPPED else status.message
+def render_lines(text: str, notes: Sequence[str]) -> str:
+    """Return some notes, and a quiet line under them."""
     return render("status", "lines", notes=notes, text=text)
 
 

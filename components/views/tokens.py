@@ -23,8 +23,6 @@ from pipelines.tokens.candidates import (
 from pipelines.tokens.patches import draw_patches
 
 ROWS = 7
-# The bars move as these are dragged.
-FOLLOWED_KNOBS = ("cfg", "temperature", "top_k", "top_p", "min_p")
 DOUBT_COLOUR = (234, 88, 12)
 MAX_DOUBT_OPACITY = 220
 
@@ -42,6 +40,8 @@ class Row(NamedTuple):
 class TokensInside(InsideView[TokensRecipe, TokensTrace]):
     """A cell is selected."""
 
+    followed_knobs = ("cfg", "temperature", "top_k", "top_p", "min_p")
+
     def overview(self, inspection: TokensInspection) -> str:
         return render(
             "tokens",
@@ -55,14 +55,14 @@ class TokensInside(InsideView[TokensRecipe, TokensTrace]):
     def detail(self, inspection: TokensInspection) -> str:
         trace = inspection.trace
         cell = _selected_cell(inspection)
-        recipe = inspection.with_dragged_values(FOLLOWED_KNOBS)
+        recipe = inspection.with_followed_values()
         distribution = describe_cell(trace, cell, recipe)
         candidates = _candidates_to_list(distribution, trace.tokens[cell])
         pictures = _pictures(recipe.model, trace, cell, [each.token for each in candidates])
 
-        earlier_forced = [str(forced) for forced in recipe.force if forced.cell < cell]
+        others = [str(forced) for forced in recipe.force if forced.cell != cell]
         rows = [
-            Row(candidate, picture, ", ".join([*earlier_forced, f"{cell}={candidate.token}"]))
+            Row(candidate, picture, ", ".join([*others, f"{cell}={candidate.token}"]))
             for candidate, picture in zip(candidates, pictures, strict=True)
         ]
         return render(

@@ -102,11 +102,6 @@ def _is_cut_without_checksum(fields: Mapping[str, str]) -> bool:
     return is_precision_cut or not fields.get(OLDEST_LAST_KEYS.get(fields.get("kind", ""), "kind"))
 
 
-def notes_on_lost_settings(fields: Mapping[str, str]) -> list[str]:
-    """Return no note: `from_query` refuses a link that has lost settings."""
-    return []
-
-
 def format_value(value: object) -> str:
     """Write a setting's value as links, flags and text boxes take it."""
     if isinstance(value, bool):

@@ -109,15 +109,17 @@ def copied(page, within, name):
     return page.evaluate("navigator.clipboard.readText()")
 
 
-def drop(page, path):
+def drop(page, *paths):
     """On the page's heading."""
     carried = page.evaluate_handle(
-        """([name, bytes]) => {
+        """(files) => {
           const carried = new DataTransfer();
-          carried.items.add(new File([new Uint8Array(bytes)], name));
+          for (const [name, bytes] of files) {
+            carried.items.add(new File([new Uint8Array(bytes)], name));
+          }
           return carried;
         }""",
-        [path.name, list(path.read_bytes())],
+        [[path.name, list(path.read_bytes())] for path in paths],
     )
     page.dispatch_event("h1", "drop", {"dataTransfer": carried})
 

@@ -61,7 +61,7 @@ def test_it_shows_only_the_fine_tune_and_opens_on_its_first_example(visit, shop,
     expect(page.locator("#tokens-strip")).to_contain_text("temperature")
     choose(page, "tokens-class", "flip-flop")
     page.click("#tokens-generate")
-    expect_result(page, "tokens", temperature=2.5, **{"class": "flip-flop"})
+    expect_result(page, "tokens", temperature=1, **{"class": "flip-flop"})
 
 
 def test_the_title_and_the_examples_stay_text(visit, shop):

@@ -17,6 +17,7 @@ from tests.browser.actions import (
     field,
     hold_slider,
     image_of,
+    open_tab,
     picture,
     slide,
     sound,
@@ -169,13 +170,14 @@ def test_export_downloads_the_trace_that_python_gives(follow, recipe):
 
 
 def test_speech_tokens_go_out_and_come_in_again(follow, tmp_path):
-    said = dict(kind="speech", text="Good day. Hello.", seed=3)
+    said = dict(kind="speech", text="Good day.\n\nHello.", seed=77, speed=1.5, paragraph_pause=1.5)
     expected = run(said)
     page = follow(**said)
     link = page.get_by_role("link", name="Download the tokens")
     file = downloaded(page, link, tmp_path / "tokens.json")
 
-    field(page, "speech-prompt").fill("")
+    page.goto(page.url.partition("?")[0])
+    open_tab(page, "speech")
     button(page, "given tokens").click()
     with page.expect_file_chooser() as chooser:
         page.click("#speech-upload")

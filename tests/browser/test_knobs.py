@@ -127,7 +127,7 @@ def test_each_tab_gives_the_pipelines_result(page):
     open_tab(page, "tokens")
     field(page, "tokens-prompt").fill(prompt)
     generate(page, "tokens", 11)
-    expected = run(dict(kind="tokens", prompt=prompt, seed=11, temperature=2.2, top_k=0, top_p=0.7))
+    expected = run(dict(kind="tokens", prompt=prompt, seed=11))
     assert_close(picture(page, "tokens"), expected.images[0], 1)
 
     open_tab(page, "speech")

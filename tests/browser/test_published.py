@@ -69,7 +69,8 @@ def test_a_refusal_is_a_message_for_a_visitor_and_the_built_in_model_still_works
     choose(page, "flow-model", "omnigen-v1")
     expect(field(page, "flow-steps")).to_have_value("50")
     page.click("#flow-generate")
-    expect(status(page, "flow")).to_have_text(re.compile(r"the Hub refused \(403\)\.\s*$"))
+    expect(status(page, "flow")).to_contain_text("Try again, or choose a model that is ready")
+    expect(status(page, "flow")).not_to_contain_text("hf auth")
     choose(page, "flow-model", "emoji-flow")
     expect(field(page, "flow-steps")).to_have_value("20")
     generate(page, "flow", 1)
@@ -129,6 +130,27 @@ def test_adding_a_stored_edits_image_changes_none_of_its_settings(visit, full_se
     expect(field(page, "flow-strength")).to_have_value("1")
 
 
+def test_a_published_model_is_calibrated_and_its_profile_used(page):
+    open_tab(page, "teacache")
+    choose(page, "teacache-model", "flux1-schnell")
+    field(page, "teacache-prompts").fill("a red cat\na blue dog")
+    field(page, "teacache-steps").fill("8")
+    field(page, "teacache-order").fill("1")
+    field(page, "teacache-size").fill("16 x 32")
+    page.click("#teacache-calibrate")
+    verdict = page.locator("#teacache-verdict")
+    expect(verdict).to_contain_text("Your calibration of flux1-schnell: 2 prompts, 8 steps")
+
+    page.click("#teacache-use")
+    expect(field(page, "flow-model")).to_have_value("flux1-schnell")
+    expect(field(page, "flow-steps")).to_have_value("8")
+    button(page, "Solver, size").click()
+    for key, value in {"width": 16, "height": 32, "teacache": 1}.items():
+        field(page, f"flow-{key}").fill(str(value))
+    generate(page, "flow", 2)
+    expect(status(page, "flow")).to_contain_text(re.compile(r"skipped [1-7] of 8"))
+
+
 def open_voice(page, model):
     open_tab(page, "speech")
     expect(page.locator("#speech-instruction")).to_be_hidden()
@@ -158,6 +180,32 @@ def test_a_saved_voice_is_used_and_saved_again(page, full_server, tmp_path):
     choose(page, "speech-model", "small-voice")  # which ignores the clip that is still there
     expect(page.locator("#speech-instruction")).to_be_hidden()
     generate(page, "speech", 3)
+
+
+def test_a_voice_is_cloned_from_a_phones_clip_and_deleted_with_the_history(
+    page, full_server, tmp_path
+):
+    clip = pipelines.save(run(dict(kind="speech", text="This is me.", seed=9)), tmp_path / "me.mp3")
+    open_voice(page, "fun-cosyvoice3")
+    with page.expect_response("**/upload?*") as upload:
+        page.locator("#speech-voice input[type=file]").set_input_files(clip)
+    expect(page.locator("#speech-voice").get_by_label("Clear")).to_be_visible()
+    field(page, "speech-prompt").fill("Hi")
+    generate(page, "speech", 2)
+    model = pipelines.add_model(full_server[1].root / stand_in.COSYVOICE)
+    recipe = dict(kind="speech", model=model, text="Hi", seed=2)
+    assert_close(sound(page), run(recipe, voice=clip[0]).samples, 2)
+    saved_voice(page, tmp_path / "voice.wav")
+
+    elements = page.locator("#speech-result audio, #speech-saved a[download]")
+    addresses = elements.evaluate_all("all => all.map((it) => it.src || it.href)")
+    addresses.append(f"{page.url}gradio_api/file={upload.value.json()[0]}")
+    assert [page.request.get(address).ok for address in addresses] == [True] * 3
+    button(page, "History").click()
+    button(page, "Clear the history").click()
+    button(page, "Yes, delete them").click()
+    expect(page.locator("#history li")).to_have_count(0)
+    assert [page.request.get(address).ok for address in addresses] == [False] * 3
 
 
 def test_dubbing_controls_and_a_recorded_clip(page, tmp_path):

@@ -172,4 +172,5 @@ def test_the_history_is_one_visitors_own(page, visit, server, tmp_path):
     expect_result(page, "flow", image="sha256:[0-9a-f]+")
     button(page, "History · 3").click()
     button(page, "Clear the history").click()
+    button(page, "Yes, delete them").click()
     expect(page.locator("#history li")).to_have_count(0)

@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 
 from pipelines.teacache import Profile
 from tests.browser.actions import (
+    FOX,
+    button,
     copied,
     downloaded,
     expect_result,
@@ -49,6 +51,14 @@ def test_a_slow_browser_calibrates_twice_and_uses_the_profile_alone(page, visit,
     expect(status(page, "flow")).to_contain_text(f"skipped {expected.steps_skipped} of 16")
     assert_close(picture(page, "flow"), expected.images[0], 1)
 
+    page.reload()
+    open_tab(page, "teacache")
+    expect(page.locator("#teacache-verdict")).to_contain_text("2 prompts, 16 steps")
+    button(page, "History").click()
+    earlier = page.locator("#history li", has_text="2 prompts, 10 steps")
+    earlier.get_by_role("button", name="Restore").click()
+    expect(page.locator("#teacache-verdict")).to_contain_text("2 prompts, 10 steps")
+
     other = visit(server)
     generate(other, "flow", 2)
     expect(status(other, "flow")).not_to_contain_text("TeaCache")
@@ -63,6 +73,15 @@ def test_a_calibration_is_refused_with_its_true_count_or_runs_and_stops(page):
     field(page, "teacache-steps").fill("200")
     page.click("#teacache-calibrate")
     expect(status(page, "teacache")).to_contain_text("of 22")
+    page.locator("#teacache-load input[type=file]").set_input_files(FOX)
+    refusal = status(page, "teacache").get_by_role("alert")
+    expect(refusal).to_contain_text("fox.png is not a text file")
+    progress = status(page, "teacache").locator(".running p")
+    expect(progress).not_to_have_text(progress.inner_text())
+    expect(refusal).to_be_visible()
+    page.locator("#teacache-load input[type=file]").set_input_files(SAMPLE)
+    expect(page.locator("#flow-tab")).to_be_visible()
+    open_tab(page, "teacache")
     page.click("#teacache-stop")
     expect(status(page, "teacache")).to_have_text("Stopped.")
 

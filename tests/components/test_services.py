@@ -1,8 +1,6 @@
 """The cache of results, the estimates, and what may run without being asked for."""
 
 import asyncio
-import queue
-import threading
 from dataclasses import replace
 
 import pytest
@@ -10,9 +8,8 @@ import pytest
 from components.live import results
 from components.live.estimates import format_seconds
 from components.live.results import recipe_key
-from components.live.scheduler import Job, Priority
 from components.live.services import Services
-from components.live.session import Session
+from components.live.session import Session, View
 from components.page import TAB_CLASSES
 from components.tabs.runs import plan_strip
 from pipelines import FlowRecipe
@@ -111,36 +108,24 @@ def test_a_run_that_spends_quota_is_never_cheap(tiny_omnigen):
 
 
 def test_a_session_gives_only_the_latest_state_and_the_quick_views_first():
-    session = Session()
-    session.show("inside", lambda: "slow", is_slow=True)
-    for step in range(100):
-        session.show("status", lambda step=step: f"step {step}")
+    class Counter:
+        step = 0
 
+        def views(self):
+            return {
+                "inside": View(None, lambda: "slow", is_slow=True),
+                "status": View(self.step, lambda: f"step {self.step}"),
+            }
+
+    session = Session()
+    counter = session.part("counter", Counter)
     seen = {}
 
     def pull():
         changed = asyncio.run(session.wait_for_changes(seen, actions_sent=0, timeout=60))
-        seen.update({name: view.version for name, view in changed.items()})
-        return {name: view.render() for name, view in changed.items()}
+        seen.update({name: version for name, (version, _) in changed.items()})
+        return {name: view.render() for name, (_, view) in changed.items()}
 
-    assert [pull(), pull(), pull()] == [{"status": "step 99"}, {"inside": "slow"}, {}]
-
-
-def test_a_job_says_when_it_waits_for_a_gpu():
-    gpu_is_free, seen = threading.Event(), queue.SimpleQueue()
-
-    class BorrowingEngine(Engine):
-        def spends_quota(self, entry):
-            return True
-
-        def run(self, job, recipe, **options):
-            assert gpu_is_free.wait(60)
-            yield from job(recipe, **options)
-
-    services = Services(BorrowingEngine(), 1)
-    job = Job(lambda: services.run(CAT), Priority.ASKED, on_error=seen.put)
-    job.on_change = lambda: seen.put((job.is_waiting_for_gpu, job.finished))
-    services.scheduler.submit(job)
-    assert seen.get(timeout=60) == (True, False)
-    gpu_is_free.set()
-    assert [seen.get(timeout=60) for _ in "ab"] == [(False, False), (False, True)]
+    assert [pull(), pull(), pull()] == [{"status": "step 0"}, {"inside": "slow"}, {}]
+    counter.step = 99
+    assert [pull(), pull()] == [{"status": "step 99"}, {}]

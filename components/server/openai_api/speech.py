@@ -105,7 +105,7 @@ def reply_with_speech(
         samples = change_tempo(result.samples[samples_sent:], result.sample_rate, tempo)
         if response_format.suffix and not is_streamed:
             file = BytesIO()
-            stored_recipe = json.dumps(result.recipe.to_dict())
+            stored_recipe = json.dumps(result.outputs()[0].fields)
             write_sound(file, samples, result.sample_rate, response_format.suffix, stored_recipe)
             yield file.getvalue()
         elif encoder:

@@ -1,0 +1,96 @@
+"""An example's settings, the defaults, and a server that restarts under an open page."""
+
+from pipelines.core.entry import ASSETS
+
+
+def test_a_class_of_ones_own_ends_the_opening_example(ann):
+    ann.open_tab("tokens")
+    assert "3 changed settings" in ann.text("changed")
+    ann.set("top_p", 0.5)
+    ann.put(source="A class", **{"class": "dog"})
+    ann.submit("generate")  # before the browser has got the corrections
+    ann.wait()
+    knobs = ann.bench.tab.controls.knobs
+    for settings in (ann.result(), ann.controls):
+        assert settings["temperature"] == knobs["temperature"].default != 2.2
+        assert settings["top_k"] == knobs["top_k"].default
+        assert settings["top_p"] == 0.5
+    assert "1 changed setting" in ann.text("changed")
+    assert "temperature is high" not in ann.text("examples")
+
+
+def test_a_setting_that_the_visitor_put_at_the_examples_value_stays(ann):
+    ann.open_tab("tokens")
+    ann.set("temperature", 2.2)
+    ann.set("prompt", "an owl", "type")
+    assert (ann.controls["temperature"], ann.controls["top_p"]) == (2.2, 1)
+
+
+def test_an_instruction_of_ones_own_keeps_the_examples_picture(ann):
+    ann.apply("example", "Editing")
+    ann.set("prompt", "make the background green", "type")
+    assert ann.recipe().image
+
+
+def test_a_sentence_ends_the_dub_and_a_script_keeps_its_video(ann):
+    ann.open_tab("speech")
+    ann.apply("example", "Dub a video")
+    ann.put(source="text")
+    ann.set("text", "Hello.", "type")
+    assert ann.recipe() == type(ann.recipe())(text="Hello.", seed=1)
+    assert not ann.controls["script"] and not ann.controls["video"]
+
+    ann.apply("example", "Dub a video")
+    own_script = ann.controls["script"].replace("e", "a")
+    ann.set("script", own_script, "type")
+    assert ann.recipe().video and ann.recipe().original_volume == 0.3
+    ann.put(source="text")
+    ann.set("text", "Hello.", "type")
+    assert not ann.recipe().script and ann.controls["script"] == own_script
+
+
+def test_reset_keeps_the_prompt_the_seed_and_the_picture(ann):
+    ann.put(prompt="pink", seed="9", cfg=7, width=192, negative_prompt="a cat")
+    ann.set("image-1", str(ann.upload(ASSETS / "examples" / "fox.png")))
+    assert "#flow-more-fold" in ann.view("states")
+    ann.apply("reset")
+    recipe = ann.recipe()
+    assert recipe.image
+    assert ann.controls["prompt"] == "pink"
+    expected = type(recipe)(prompt=recipe.prompt, seed=9, image=recipe.image)
+    assert recipe.to_dict() == expected.to_dict()
+
+
+def test_the_chosen_picture_has_the_link_and_the_trace(ann):
+    ann.apply("example", "Four seeds")
+    ann.wait()
+    assert "count=4" in ann.view("actions")
+    ann.act("pick", 2)
+    assert "seed=3&" in ann.view("actions") and "count=1" in ann.view("actions")
+    ann.act("export")
+    exported = ann.bench.runs(ann.session).state.export.recipe
+    assert (exported.seed, exported.count) == (3, 1)
+
+
+def test_the_page_recovers_from_a_restart(ann):
+    ann.open_tab("tokens")
+    ann.choose_model("fashion-tokens")
+    ann.set("temperature", 2.2)
+    ann.server.restart()
+    ann.connect()
+    ann.act("select", 3)  # which brings no controls, so the server asks for them
+    ann.wait()
+    assert (ann.result()["model"], ann.result()["temperature"]) == ("fashion-tokens", 2.2)
+
+    ann.server.restart()
+    ann.connect()
+    ann.choose_model("emoji-tokens")
+    assert "penguin" in ann.bench.tab.controls.entry(ann.controls["model"]).classes
+    assert ann.recipe().model == "emoji-tokens" and "Reset" not in ann.text("changed")
+
+
+def test_a_run_whose_page_lost_its_connection_is_not_shown_as_running(ann):
+    ann.set("cfg", 5)
+    ann.session.close()
+    ann.pull()
+    assert ann.text("status") == "Stopped."
