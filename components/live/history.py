@@ -71,7 +71,6 @@ class History:
     def __init__(self, secret: object, username: str | None = None) -> None:
         self.visitor = f"visitor {secret} {username}"
         self.holds = Holds(self.visitor)
-        self.changes = 0  # how often this page has changed it
         self._folder = cache_folder() / "histories" / hashed_name(self.visitor)
 
     def entries(self) -> list[Entry]:
@@ -82,6 +81,14 @@ class History:
                 entries.append(ENTRY_JSON.validate_json(path.read_bytes()))
         whole = [entry for entry in entries if entry.run.exists]
         return sorted(whole, key=lambda entry: entry.time, reverse=True)
+
+    def fingerprint(self) -> set[tuple[str, int]]:
+        """Return something that changes when any of this visitor's pages changes an entry."""
+        stamps = set()
+        for path in self._folder.glob("*.json"):
+            with suppress(OSError):  # it has just been removed
+                stamps.add((path.name, path.stat().st_mtime_ns))
+        return stamps
 
     def find(self, name: object) -> Entry:
         """Return the named entry, if it is in this history."""
@@ -117,12 +124,10 @@ class History:
         """Remove every entry, and delete every file of this visitor's that no other holds."""
         shutil.rmtree(self._folder, ignore_errors=True)
         self.holds.release_all()
-        self.changes += 1
 
     def _write(self, entry: Entry) -> None:
         writing.write_to_target(ENTRY_JSON.dump_json(entry), self._path_of(entry), "")
         self.holds.add(entry.files)
-        self.changes += 1
 
     def _path_of(self, entry: Entry) -> Path:
         return self._folder / f"{entry.name}.json"

@@ -1,5 +1,6 @@
 // The browser's end of bridge.py. It sends the visitor's actions, and pulls the views that changed.
 window.triptych = (() => {
+  const RETRY_MILLISECONDS = 2000; // while the server cannot be reached
   const views = new Map(); // each view's Gradio props, by its id
   const latest = new Map(); // each view's HTML, also for one that is not yet on the page
   const seen = {}; // each view's version
@@ -26,7 +27,11 @@ window.triptych = (() => {
         mustPollAgain = false;
         const answer = await (await server).poll({ seen, sent });
         document.body.classList.toggle("offline", !answer);
-        if (!answer) return;
+        if (!answer) {
+          mustPollAgain = true;
+          await sleep(RETRY_MILLISECONDS);
+          continue;
+        }
         const changed = Object.entries(answer.views);
         for (const [id, { version, html }] of changed) {
           seen[id] = version;

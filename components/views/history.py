@@ -52,8 +52,10 @@ class HistoryDrawer:
     def views(self) -> dict[str, View]:
         """Derive the button and the list from the history."""
         history = self.session.history
-        facts = (history, history.changes, self.is_open)
-        views = {BUTTON_VIEW: View(facts, lambda: render_button(len(history.entries())), True)}
+        facts = history.fingerprint()
+        views = {
+            BUTTON_VIEW: View(facts, lambda: render_button(len(history.entries())), is_slow=True)
+        }
         listed = View(facts, lambda: _render_list(history.entries()))
         return views | {LIST_VIEW: listed if self.is_open else View(None, str)}
 

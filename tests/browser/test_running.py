@@ -186,3 +186,13 @@ def test_speech_plays_as_it_is_made_and_stop_silences_it(page):
     gaps = [round(b["at"] - a["at"]) - len(a["samples"]) for a, b in pairwise(pieces)]
     assert set(gaps) == {0}
     expect(status(page, "speech")).to_contain_text(re.compile("Seed 5 "))
+
+
+def test_the_page_catches_up_by_itself_after_a_lost_connection(follow):
+    page = start_endless_run(follow)
+    page.context.set_offline(True)
+    expect(page.locator("body.offline")).to_be_attached()
+    before = status(page, "flow").inner_text()
+    page.context.set_offline(False)
+    expect(page.locator("body.offline")).not_to_be_attached()
+    expect(status(page, "flow")).not_to_have_text(before)

@@ -184,7 +184,7 @@ class Browser:
         while changed := self.session.changed_views(self.seen):
             for name, (version, view) in changed.items():
                 self.seen[name] = version
-                is_unused = name.startswith("flow-") and view.is_slow  # and slow to draw
+                is_unused = name in ("flow-overview", "flow-detail")  # and slow to draw
                 self.html[name] = "" if is_unused else view.render()
         request = self.view("requests")
         if request and request not in self.met:

@@ -177,3 +177,11 @@ def test_a_file_lives_as_long_as_an_open_page_or_an_entry_refers_to_it(ann):
     renew_holds_of_open_pages()
     files.remove_expired()
     assert everything_served() == []
+
+
+def test_a_second_page_of_the_same_visitor_follows_the_history(ann, simulated):
+    generate(ann, seed="5")
+    other_page = Browser(simulated)
+    other_page.on_page("clear_history")
+    ann.pull()
+    assert not ann.files_in("result") and "·" not in ann.html["history-button"]
