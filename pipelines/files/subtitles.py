@@ -20,13 +20,17 @@ ASS_DIALOGUE = re.compile(r"^[ \t]*Dialogue: ?(?:Marked=)?\d+,", re.MULTILINE)
 ASS_FIELD_COUNT = 10
 ASS_OVERRIDE = re.compile(r"(\{[^{}]*\})")
 ASS_DRAWING_MODE = re.compile(r"\\p(\d)")
+# A word of a style's or an actor's name, as in "Sign", "sign_2" and "EpTitle", but not "Design".
+ASS_SIGN = re.compile(r"(?:(?<![A-Za-z])|(?=[A-Z][a-z]))(?i:signs?|titles?|typeset\w*)(?![a-z])")
 
 VOICE_TAG = re.compile(r"<v(?:\.[\w.-]{1,60})?\s([^<>]{1,100})>")
 RUBY_TEXT = re.compile(r"<rt>[^<>]{0,200}</rt>")  # it spells out the word before it
 # Styles, a karaoke time, and the positions that some editors write in braces.
 STYLE_TAG = re.compile(
-    r"</?(?:[ibusvc]|em|font|lang|ruby|rt|span)\b[^<>]{0,200}>|<[\d:.]+>|\{\\[^{}]{0,200}\}",
-    re.IGNORECASE,
+    r"(?!(?<=\w )<(\w+)>[ ,.](?!.{0,300}</\1>))"  # "the <b> tag" is talked about, and never closed
+    r"</?(?:[ibus](?:\.[\w.-]+)?\s?|(?:[vc]|em|font|lang|ruby|rt|span)\b[^<>]{0,200})>"
+    r"|<[\d:.]+>|\{\\[^{}]{0,200}\}",
+    re.IGNORECASE | re.DOTALL,
 )
 # Converters leave ASS's line break and hard space in SRT. In a Windows path they are neither.
 PATH_OR_BREAK = re.compile(r"(\b[A-Za-z]:\\\S*)|\\N|(?i:<br ?/?>)|(\\h)")
@@ -43,6 +47,8 @@ class Subtitle(NamedTuple):
     text: str  # without tags or empty lines, and with its line breaks
     voice: str  # the name in WebVTT's voice tag or ASS's Name field, if it has one
     source: str  # the cue's text as the file has it, with its tags
+    is_sign: bool = False  # it translates writing in the picture, and nobody says it
+    rolls: bool = False  # words that it showed again have been taken out of `text`
 
 
 def parse_subtitles(content: str) -> list[Subtitle]:
@@ -117,7 +123,8 @@ def _parse_ass(content: str) -> Iterator[Subtitle]:
         event.text = _without_overrides(source)
         text = _tidy_lines(event.plaintext)
         start = max(0, event.start) / 1000
-        yield Subtitle(number, start, event.end / 1000, text, event.name.strip(), source)
+        is_sign = bool(ASS_SIGN.search(f"{event.style} {event.name}"))
+        yield Subtitle(number, start, event.end / 1000, text, event.name.strip(), source, is_sign)
 
 
 def _without_overrides(text: str) -> str:

@@ -206,13 +206,17 @@ def fade_edges(samples: Samples, rate: int) -> Samples:
 
 def _notes(settings: SpeechSettings, troubles: dict[str, list[Cue]]) -> list[str]:
     notes = []
+    if any(cue.rolls for cue in settings.cues):
+        notes.append(
+            "Taken as rolling captions: words that the next cue shows again are said once."
+        )
     names = speaker_names(settings.cues)
     if names:
         notes.append(f"Taken as speakers' names, and not read aloud: {list_some(names, ', ')}.")
     descriptions = [text for cue in settings.cues for text in cue.descriptions]
     if descriptions:
         listed = list_some(descriptions, ", ")
-        notes.append(f"Taken as sounds, remarks or lyrics, and not read aloud: {listed}.")
+        notes.append(f"Taken as sounds, remarks, signs or lyrics, and not read aloud: {listed}.")
     for trouble, cues in troubles.items():
         named = [f'cue {cue.number} at {cue.start:.1f} s ("{cue.text:.40}")' for cue in cues]
         if named:

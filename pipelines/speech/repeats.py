@@ -2,24 +2,41 @@
 
 Automatic and broadcast captions roll: a cue starts with the last lines of the cue before. Live
 captions grow word by word. Karaoke redraws a line for each word, and ASS draws one in layers.
-A line that is truly said twice has none of their signs, and stays.
+People repeat words too, so rolling is judged on the file or a long stretch, never on one pair.
 """
 
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from pipelines.files.subtitles import Subtitle
 
 MAX_GAP_SECONDS = 0.25  # between two cues that follow each other on the screen without a break
 FLASH_SECONDS = 0.15  # too short to say a line in; YouTube puts a cue of 10 ms between two lines
-MIN_TELLING_WORDS = 3  # fewer may well be said again
+ROLLING_SHARE = 0.3  # of a file's cues; the screen is also cleared, as at a pause
+MIN_ROLLING_STRETCH = 4  # cues in a row that carry text over, in a file that does not roll
 MAX_GROWTH_WORDS = 2  # more at once are a line of their own
 MAX_GROWN_CHARACTERS = 200
 # A style that starts or ends between two words. YouTube's <c> and its times are no style.
 STYLE_BETWEEN_WORDS = re.compile(
     r"\w[ ,.!?]{0,3}(?:</?(?:[biu]|font|c\.)[^<>]{0,60}>|\{[^{}]{1,60}\}){1,4} ?\w"
 )
+
+
+class _Carry(NamedTuple):
+    """Two cues in a row, and how many characters of the later one repeat the earlier."""
+
+    earlier: Subtitle
+    later: Subtitle
+    length: int
+
+    @property
+    def suggests_rolling(self) -> bool:
+        """Whether text stays on the screen, without a break, while the rest of it changes."""
+        is_unbroken = self.later.start - self.earlier.end <= MAX_GAP_SECONDS
+        changes = self.earlier.text != self.later.text or _is_a_flash(self.later)
+        return self.length > 0 and is_unbroken and changes
 
 
 def without_repeats(subtitles: Sequence[Subtitle]) -> list[Subtitle]:
@@ -69,10 +86,11 @@ def _unroll(subtitles: list[Subtitle]) -> Iterator[Subtitle]:
             and len(last.text) < MAX_GROWN_CHARACTERS
         )
         if has_grown:
-            last = last._replace(text=last.text + new, end=max(last.end, subtitle.end))
+            end = max(last.end, subtitle.end)
+            last = last._replace(text=last.text + new, end=end, rolls=True)
         else:
             yield last
-            last = subtitle._replace(text=new.strip())
+            last = subtitle._replace(text=new.strip(), rolls=length > 0)
     yield last
 
 
@@ -82,18 +100,21 @@ def _rolled_lengths(subtitles: list[Subtitle]) -> list[int]:
     lengths = [0]
     for earlier, later in pairs:
         lengths.append(_carried_length(earlier, later, lengths[-1]))
-    carries = list(zip(pairs, lengths[1:], strict=True))
+    carries = [_Carry(*pair, length) for pair, length in zip(pairs, lengths[1:], strict=True)]
 
-    # Each unbroken run of cues that carry text over is judged as a whole.
-    runs = [list(run) for _, run in groupby(carries, key=lambda carry: carry[1] > 0)]
-    verdicts = [_is_rolling(run) for run in runs]
-    rolling_count = sum(len(run) for run, verdict in zip(runs, verdicts, strict=True) if verdict)
-    mostly_rolls = 2 * rolling_count > len(pairs)
-    return [
-        length if verdict or mostly_rolls else 0
-        for run, verdict in zip(runs, verdicts, strict=True)
-        for _, length in run
-    ]
+    change_count = sum(earlier.text != later.text for earlier, later in pairs)
+    sign_count = sum(carry.suggests_rolling for carry in carries)
+    file_rolls = sign_count - 1 > ROLLING_SHARE * change_count  # one may be chance
+
+    rolled = []
+    for _, group in groupby(carries, key=lambda carry: carry.length > 0):
+        stretch = list(group)
+        stretch_rolls = sum(carry.suggests_rolling for carry in stretch) >= MIN_ROLLING_STRETCH
+        for carry in stretch:
+            adds_nothing = carry.length == len(carry.later.text)
+            is_only_held = carry.suggests_rolling and adds_nothing and _is_a_flash(carry.later)
+            rolled.append(carry.length if file_rolls or stretch_rolls or is_only_held else 0)
+    return rolled
 
 
 def _carried_length(earlier: Subtitle, later: Subtitle, earlier_carried: int) -> int:
@@ -112,22 +133,6 @@ def _carried_length(earlier: Subtitle, later: Subtitle, earlier_carried: int) ->
         return max(lengths, default=0)
     # The same text again, for long enough to be said. Unless it is held, a line was said twice.
     return next((length for length in lengths if length < len(new)), len(new) if line_starts else 0)
-
-
-def _is_rolling(run: list[tuple[tuple[Subtitle, Subtitle], int]]) -> bool:
-    """Whether a run of pairs of cues, each with its carried length, shows the signs of rolling."""
-    added_count = 0
-    for (earlier, later), length in run:
-        if not length or later.start - earlier.end > MAX_GAP_SECONDS:
-            continue
-        carried = later.text[:length]
-        adds_text = length < len(later.text)
-        added_count += adds_text
-        is_mid_sentence = len(carried.split()) >= MIN_TELLING_WORDS and carried[-1].isalnum()
-        has_scrolled = length < len(earlier.text) and later.text[length : length + 1] == "\n"
-        if _is_a_flash(later) or (adds_text and (is_mid_sentence or has_scrolled)):
-            return True
-    return added_count > 1
 
 
 def _is_between_words(text: str, position: int) -> bool:

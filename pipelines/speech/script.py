@@ -1,5 +1,6 @@
 """Parsing the `script` knob: subtitles that say who speaks which words, and when."""
 
+import re
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -17,13 +18,15 @@ from pipelines.speech.descriptions import (
     remove_descriptions,
 )
 from pipelines.speech.repeats import without_repeats
-from pipelines.speech.turns import split_turns, transcript_names
+from pipelines.speech.turns import find_names, split_turns
 
 MAX_SCRIPT_CHARACTERS = 300_000  # with its times; a feature film's has about half as many
 MAX_CUE_CHARACTERS = 1000
 MIN_CUE_SECONDS = 0.1  # a shorter cue says when its words start, but not how long they take
 CHARACTERS_PER_SECOND = 14  # of unhurried speech
 SECONDS_PER_BREATH = 0.3
+# A tag that stands as a word, as in "the <div> element". A text's reader would take it for markup.
+NAMED_TAG = re.compile(r"(?:<|(?<!\S)</)([A-Za-z]\w*(?: \w+=[^<>]*)?)(?<!/)>(?=[\s.,;:!?)]|$)")
 
 
 class Cue(NamedTuple):
@@ -34,7 +37,8 @@ class Cue(NamedTuple):
     end: float
     speaker: str  # empty if the script names none
     text: str
-    descriptions: tuple[str, ...] = ()  # of sounds, and lyrics; they are not in `text`
+    descriptions: tuple[str, ...] = ()  # of sounds, and lyrics and signs; they are not in `text`
+    rolls: bool = False  # its subtitle also showed words that had been said
 
     @property
     def seconds(self) -> float:
@@ -86,12 +90,17 @@ def parse_script(content: str, keep_model_tags: bool = False) -> tuple[Cue, ...]
     subtitles = [subtitle for subtitle in parse_subtitles(content) if subtitle.text]
     for subtitle in subtitles:
         _check_subtitle(subtitle)
-    subtitles = without_repeats(sorted(subtitles, key=lambda subtitle: subtitle.start))
+    dialogue = [subtitle for subtitle in subtitles if not subtitle.is_sign]
+    signs = [subtitle for subtitle in subtitles if subtitle.is_sign and dialogue]
+    subtitles = without_repeats(sorted(dialogue or subtitles, key=lambda subtitle: subtitle.start))
 
     texts = [subtitle.text for subtitle in subtitles]
-    names = transcript_names(texts)
+    names = find_names(texts)
     capitals_stand_out = 4 * sum(text.isupper() for text in texts) <= 3 * len(texts)
-    cues: list[Cue] = []
+    cues = [
+        Cue(sign.number, sign.start, sign.end, "", "", (sign.text.replace("\n", " "),))
+        for sign in signs
+    ]
     for _, voices in groupby(subtitles, key=lambda subtitle: subtitle.number):
         turns = [
             turn
@@ -144,9 +153,10 @@ def _read_turns(
         lines = turn.text.split("\n")
         sounds = [line for line in lines if capitals_stand_out and is_description_in_capitals(line)]
         rest = "\n".join(line for line in lines if line not in sounds)
-        words, enclosed = remove_descriptions(rest, keep_model_tags)
+        words, enclosed = remove_descriptions(NAMED_TAG.sub(r" \1", rest), keep_model_tags)
         times = (subtitle.start, subtitle.end)
-        cues.append(Cue(subtitle.number, *times, turn.speaker, words, (*sounds, *enclosed)))
+        left_out = (*turn.remarks, *sounds, *enclosed)
+        cues.append(Cue(subtitle.number, *times, turn.speaker, words, left_out, subtitle.rolls))
     return cues
 
 

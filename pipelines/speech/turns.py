@@ -8,8 +8,7 @@ from typing import NamedTuple
 from pipelines.speech.descriptions import MODEL_TAG, SOUND_WORD
 
 MAX_NAME_WORDS = 3
-MIN_TRANSCRIPT_CUES = 4
-TRANSCRIPT_SHARE = 0.8  # of the cues have a label, in a meeting's transcript
+TRANSCRIPT_SHARE = 0.6  # of the cues start with a likely name, in a meeting's transcript
 
 TURN_MARK = re.compile(r"(?:[-\u2010\u2013\u2014](?![\d-])|>{2,}) ?")
 INLINE_TURN = re.compile(r"(?<=\S) (?=>>)|(?<=[.!?]) (?=- \w|[^\W\d_][\w ]{0,29}: )")
@@ -17,11 +16,15 @@ NAME = r"[^\W\d_][\w .,'\u2019#@&-]{0,39}"
 REMARK = r"\([^()]{0,40}\)|\[[^\[\]]{0,40}\]"  # such as (on radio), or Zoom's (she/her)
 COLON = r" ?(?::(?: |$)|\uff1a)"
 LABEL = re.compile(
-    rf"(?P<before>(?:{REMARK}) ?)??(?P<name>{NAME})(?P<after>{REMARK})?{COLON}"
-    rf"|[\[(\u3010](?P<enclosed>{NAME})[\])\u3011](?!\((?:/|http))(?P<colon>{COLON})?"
+    rf"(?:(?P<before>{REMARK}) ?)?(?P<name>[\w+][^:\uff1a!?]{{0,79}}?) ?(?P<after>{REMARK})?{COLON}"
 )
+ENCLOSED_LABEL = re.compile(
+    rf"[\[(\u3010](?P<name>{NAME})[\])\u3011](?!\((?:/|http))(?P<colon>{COLON})?"
+)
+LETTER_OR_PHONE_NUMBER = re.compile(r"[^\W\d_]|\d{3}[ .-]?\d{2} ?\d{2}(?<!\d{4}-\d{4})")
+POSSESSION = re.compile(r"['\u2019]s [a-z]\w*")  # as in "ann's laptop"
 NUMBERED_SPEAKER = re.compile(r"(?:speaker|spk)[ _-]?(?:\d+|[a-z])", re.IGNORECASE)
-PARTICLES = {"al", "and", "bin", "da", "de", "del", "der", "di", "du", "la", "le", "van", "von"}
+PARTICLES = set("al and bin da de del der di du la le of van von".split())
 # What comes before a colon in speech, and is nobody's name.
 OPENER = re.compile(
     r"(?:(?:also|answer|attention|bonus|but|caution|conclusion|correction|danger|date|error|example"
@@ -30,7 +33,7 @@ OPENER = re.compile(
     r"|result|second|so|solution|source|spoiler|summary|then|third|three|time|tip|today|tomorrow"
     r"|total|two|update|warning)"
     r"|(?:chapter|day|episode|example|lesson|level|number|option|part|question|round|rule|step|tip)"
-    r" \S+)",
+    r" \S+|.* (?:asked|said|says))",
     re.IGNORECASE,
 )
 
@@ -40,19 +43,27 @@ class Turn(NamedTuple):
 
     speaker: str  # empty if it has no label
     text: str  # with its line breaks
+    remarks: tuple[str, ...] = ()  # in its label, such as (on radio)
 
 
-def transcript_names(texts: Sequence[str]) -> set[str]:
-    """Return the labels of a script in which nearly every cue has one, as Zoom writes them.
+def find_names(texts: Sequence[str]) -> set[str]:
+    """Return the labels that the script as a whole shows to be names.
 
-    People give themselves any name in a meeting, such as "ann's laptop".
+    Where most cues have a label, as Zoom writes them, people give themselves any name, such as
+    "ann's laptop" or a phone number.
     """
-    matches = [match for text in texts if (match := LABEL.match(text.partition("\n")[0]))]
-    counts = Counter(match["name"].strip() for match in matches if match["name"])
-    if counts.total() < TRANSCRIPT_SHARE * len(texts):
-        return set()
-    is_long = len(texts) >= MIN_TRANSCRIPT_CUES and max(counts.values()) > 1
-    return {name for name, count in counts.items() if count > 1 or is_long}
+    matches = [LABEL.match(text.replace("\n", " ")) for text in texts]
+    labels = [match for match in matches if match and _could_be_a_name(match["name"])]
+    counts = Counter(label["name"] for label in labels)
+    recurring = {name for name, count in counts.items() if count > 1}
+    if recurring and len(labels) == len(texts):
+        return set(counts)
+
+    before_a_sentence = {label["name"] for label in labels if _starts_a_sentence(label)}
+    likely = recurring | {name for name in before_a_sentence if not _is_a_phrase(name)}
+    if len(likely) > 1 and sum(counts[name] for name in likely) > TRANSCRIPT_SHARE * len(texts):
+        return likely
+    return {name for name in before_a_sentence if _looks_like_a_name(name)}
 
 
 def split_turns(text: str, voice: str, known_names: set[str]) -> list[Turn]:
@@ -62,11 +73,10 @@ def split_turns(text: str, voice: str, known_names: set[str]) -> list[Turn]:
         for index, part in enumerate(INLINE_TURN.split(line)):
             mark = TURN_MARK.match(part)
             unmarked = part[mark.end() :] if mark else part
-            name, words = _take_label(unmarked, known_names)
-            if voice and name.casefold() != voice.casefold() and not name.isupper():
-                name, words = "", unmarked  # what looked like a name is part of the words
+            turn = _take_label(unmarked, voice, known_names)
+            name = turn.speaker
             if not turns or mark or (name and _starts_a_turn(name, turns[-1], index > 0)):
-                turns.append(Turn(voice or name, words))
+                turns.append(turn._replace(speaker=voice or name))
             else:
                 separator = " " if index else "\n"
                 turns[-1] = turns[-1]._replace(text=f"{turns[-1].text}{separator}{part}".strip())
@@ -80,30 +90,57 @@ def _starts_a_turn(name: str, last: Turn, is_mid_line: bool) -> bool:
     return not is_mid_line and not last.text[-1:].isalnum()
 
 
-def _take_label(line: str, known_names: set[str]) -> tuple[str, str]:
+def _take_label(line: str, voice: str, known_names: set[str]) -> Turn:
     """Split "Ann: Hello" into the name and the rest. The name is empty if there is none."""
-    match = LABEL.match(line)
-    if not match:
-        return "", line
-    name = (match["name"] or match["enclosed"]).strip()
-    rest = line[match.end() :].strip()
-    if match["name"]:
-        is_a_name = name in known_names or _looks_like_a_name(name)
-        is_a_label = is_a_name and not OPENER.fullmatch(name)
-        remarks = (match["before"], match["after"])
-        rest = " ".join(part.strip() for part in (*remarks, rest) if part)
-    elif match["colon"] or NUMBERED_SPEAKER.fullmatch(name):
-        is_a_label = not (name.islower() and SOUND_WORD.search(name))
-    else:  # [Nora] is a name, but [Laughs] and [DOOR OPENS] are sounds
-        is_a_sound = SOUND_WORD.search(name) or re.search(r"(?:ing|ly)\b", name)
-        is_a_name = name.istitle() and _looks_like_a_name(name) and not is_a_sound
-        is_a_label = is_a_name and not re.match(MODEL_TAG, line)
-    return (name, rest) if is_a_label else ("", line)
+    if (label := LABEL.match(line)) and _is_a_speaker(label, voice, known_names):
+        remarks = tuple(remark for remark in label.group("before", "after") if remark)
+        return Turn(label["name"], line[label.end() :].strip(), remarks)
+    if (label := ENCLOSED_LABEL.match(line)) and _is_an_enclosed_speaker(label):
+        return Turn(label["name"].strip(), line[label.end() :].strip())
+    return Turn("", line)
+
+
+def _is_a_speaker(label: re.Match[str], voice: str, known_names: set[str]) -> bool:
+    """Whether what stands before a colon is a name, and not "Price" in "Price: too high."."""
+    name = label["name"]
+    is_plain_name = _could_be_a_name(name) and _looks_like_a_name(name)
+    if is_plain_name and (name.isupper() or NUMBERED_SPEAKER.fullmatch(name)):
+        return True
+    if voice:
+        return name.casefold() == voice.casefold()
+    return name in known_names or (is_plain_name and _starts_a_sentence(label))
+
+
+def _is_an_enclosed_speaker(label: re.Match[str]) -> bool:
+    """True for [Nora], but not for the sounds [Laughs] and [DOOR OPENS]."""
+    name = label["name"].strip()
+    if label["colon"] or NUMBERED_SPEAKER.fullmatch(name):
+        return not (name.islower() and SOUND_WORD.search(name))
+    is_a_sound = SOUND_WORD.search(name) or re.search(r"(?:ing|ly)\b", name)
+    is_a_name = name.istitle() and _looks_like_a_name(name) and not is_a_sound
+    return is_a_name and not re.match(MODEL_TAG, label.string)
+
+
+def _starts_a_sentence(label: re.Match[str]) -> bool:
+    """False if lower case or a number follows the label, as when one sentence goes on."""
+    first = label.string[label.end() :].lstrip("\"'\u201c$\u00a3\u20ac ")[:1]
+    return not (first.islower() or first.isdigit())
+
+
+def _could_be_a_name(name: str) -> bool:
+    """False for "Note" and "1984", in any script."""
+    return bool(LETTER_OR_PHONE_NUMBER.search(name)) and not OPENER.fullmatch(name)
+
+
+def _is_a_phrase(name: str) -> bool:
+    """True for "Here is the plan", which has ordinary words in lower case."""
+    words = [word for word in POSSESSION.sub("", name).split() if word not in PARTICLES]
+    return len(words) > 1 and any(word.islower() and word[0].isalpha() for word in words)
 
 
 def _looks_like_a_name(name: str) -> bool:
-    """False for a phrase, as in "Here is the plan: we wait."."""
+    """Whether it is a name such as a film's subtitles give, of a few words and no punctuation."""
     words = [word for word in name.split() if word not in PARTICLES]
-    is_a_phrase = len(words) > 1 and any(word[0].islower() for word in words)
-    is_a_phrase |= "," in name or bool(re.search(r"\w{5}\. ", name))
-    return 0 < len(words) <= MAX_NAME_WORDS and not is_a_phrase
+    is_plain = re.fullmatch(NAME, name) and not re.search(r",|\w{5}\. ", name)
+    is_short = 0 < len(words) <= MAX_NAME_WORDS
+    return bool(is_plain) and is_short and not _is_a_phrase(name) and not POSSESSION.search(name)

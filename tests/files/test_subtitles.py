@@ -94,6 +94,21 @@ def test_ass_gives_each_line_of_dialogue_once():
     assert [cue[1:5] for cue in cues] == [(0.5, 3, "Ann", "Well, it is."), (4, 6, "Ben", "Off.")]
 
 
+@pytest.mark.parametrize(
+    ("style_and_name", "is_sign"),
+    [
+        *[(fields, True) for fields in ("Sign,", "signs_2,", "EpTitle,", "Default,SIGN")],
+        *[(fields, False) for fields in ("Default,", "Design,", "Subtitle,", "Top,Signora")],
+    ],
+)
+def test_a_sign_is_left_out_where_the_file_calls_it_one(style_and_name, is_sign):
+    line = rf"Dialogue: 0,0:00:00.00,0:00:09.00,{style_and_name},0,0,0,,{{\pos(9,9)}}Exit"
+    cues = parse_script(f"{line}\nDialogue: 0,0:00:01.00,0:00:03.00,Default,,0,0,0,,Run.")
+    first = ("", ("Exit",)) if is_sign else ("Exit", ())
+    assert [(cue.text, cue.descriptions) for cue in cues] == [first, ("Run.", ())]
+    assert parse_script(line)[0].text == "Exit"  # it is all that this script has
+
+
 @pytest.mark.parametrize("line", ["0,soon,0:00:03.00,Default,,0,0,0,,Hi", "0,0:00:01.00,Hi"])
 def test_a_broken_line_of_ass_is_named(line):
     with pytest.raises(InputError, match="Line 7 of the script"):

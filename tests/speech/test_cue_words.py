@@ -75,8 +75,11 @@ def test_other_captions_that_show_a_line_again(texts, expected):
         ["I said\nno", "no way"],
         ["Row your boat\ndown the stream.", "Row your boat\ndown the stream."],
         ["Thank you very much.", "Thank you very much.", "Thank you very much. Bye."],
+        ["We need to go", "We need to go now, I said."],
+        ["Ready?\nYes.", "Yes.\nThen go.", "Fine."],
+        ["Who?", "Me.", "Go", "Go, go", "Go, go, go!", "Why?", "Run.", "Fine."],
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_what_is_truly_said_twice_stays(texts):
     plain = [text.replace("\n", " ").replace("<i>", "").replace("</i>", "") for text in texts]
@@ -142,6 +145,7 @@ def test_what_only_looks_like_a_label_or_a_description_is_said(text):
         ("[Laughs] Hi.", [("", "Hi.")]),
         ("[whispers]: Hi.", [("", "Hi.")]),
         ("Maria de la Cruz (she/her): Hi.", [("Maria de la Cruz", "Hi.")]),
+        ("Ann's Mother: Hi.", [("Ann's Mother", "Hi.")]),
         ("MAN #2: Hi.", [("MAN #2", "Hi.")]),
         ("&gt;&gt; Hi. &gt;&gt; Ben: Bye.", [("", "Hi."), ("Ben", "Bye.")]),
         ("Ann: Hi. Ben: Bye.", [("Ann", "Hi."), ("Ben", "Bye.")]),
@@ -153,6 +157,56 @@ def test_what_only_looks_like_a_label_or_a_description_is_said(text):
 )
 def test_labels(text, expected):
     assert [(cue.speaker, cue.text) for cue in parse_script(in_a_row(text))] == expected
+
+
+def test_a_long_stretch_may_roll_in_a_file_that_does_not():
+    ordinary = ["I know", "I know you did.", *[f"Line {index}." for index in range(20)]]
+    cues = parse_script(in_a_row(*ordinary, "a", "a\nb", "b\nc", "c\nd", "d\ne"))
+    assert [cue.text for cue in cues] == [*ordinary, *"abcde"]
+    assert [cue.text for cue in cues if cue.rolls] == [*"bcde"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Use <div>, then </div>.", "Use div, then div."),
+        ("The <b> tag is <i>old</i>.", "The b tag is old."),
+        ("A List<Table> here.", "A List Table here."),
+        ("I said <i> no </i>", "I said no"),
+        ("If a<b and c>d.", "If a<b and c>d."),
+        ("Go <strong>now</strong>.", "Go <strong>now</strong>."),
+    ],
+)
+def test_a_tag_that_stands_as_a_word_is_one(text, words):
+    assert said(in_a_row(text)) == [words]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["Price: too high.", "Quality: too low.", "Weight: 5 kg.", "Cost (net): $5."],
+        ["Price: high.", "So we left.", "Price: low.", "We stayed."],
+        ["1914: War.", "1918: Peace.", "1939-1945: War."],
+        ["He said: Go.", "She said: No.", "He said: Please."],
+        ["My first idea: Wait.", "The other one: Run."],
+    ],
+    ids=range(5),
+)
+def test_words_before_a_colon_are_said(texts):
+    assert said(in_a_row(*texts)) == texts
+
+
+def test_a_name_from_another_cue_may_have_lower_case_after_it():
+    texts = ["Ann: Hi.", "Well.", "Ann: and you?", "MAN: and me?", "Fine."]
+    assert said(in_a_row(*texts)) == ["Hi.", "Well.", "and you?", "and me?", "Fine."]
+
+
+@pytest.mark.parametrize("unlabelled", [[], ["Okay.", "Here is the plan: We wait."]])
+def test_no_label_of_a_meeting_is_said(unlabelled):
+    labels = ["John's iPhone", "Smith, Bob [ACME]", "14155550123", "+1 (415) 555-0123", "iPad (2)"]
+    labels += ["Maria Lopez (Acme Inc.)", "Al Ray | Acme Corp, VP of Sales", "jo@example.com"]
+    texts = [f"{label}: Yes." for label in labels]
+    assert said(in_a_row(*texts, *unlabelled)) == len(labels) * ["Yes."] + unlabelled
 
 
 def test_a_line_that_fades_in_frame_by_frame_is_said_once():

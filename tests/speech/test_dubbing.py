@@ -68,7 +68,9 @@ def test_a_cue_that_cannot_fit_is_named_and_never_runs_over_the_next():
     second_cue = slice(round(0.6 * RATE), 2 * RATE)
     assert np.array_equal(result.samples[second_cue], alone.samples[second_cue])
     assert abs(result.samples[second_cue.start - 1]) < 10  # it is faded, so it does not click
-    assert alone.notes == ["Taken as sounds, remarks or lyrics, and not read aloud: [music]."]
+    assert alone.notes == [
+        "Taken as sounds, remarks, signs or lyrics, and not read aloud: [music]."
+    ]
 
 
 def test_cues_that_overlap_are_spoken_one_after_another():
@@ -97,6 +99,11 @@ def test_a_cue_of_no_length_is_spoken_whole():
     result = dubbed((0, 1, "Ready?"), (1, 1, "Yes."), (1, 2.5, "Good."), (3, 3, "Find two cups."))
     assert not result.notes
     assert [each.text for each in result.captions] == ["Ready?", "Yes.", "Good.", "Find two cups."]
+
+
+def test_a_tag_that_a_cue_talks_about_is_spoken():
+    result = dubbed((0, 3, "Use the <table> element."))
+    assert (result.spoken, result.notes) == ("use the table element.", [])
 
 
 def test_cues_that_have_no_time_are_named():
@@ -164,7 +171,8 @@ def test_a_video_with_chapters_and_subtitles_is_dubbed_from_its_automatic_captio
         (3.99, 4, "see the pond\n "),
         video=source,
     )
-    assert (result.spoken, result.notes) == ("open the gate.\nsee the pond.", [])
+    assert result.spoken == "open the gate.\nsee the pond."
+    assert [note.partition(":")[0] for note in result.notes] == ["Taken as rolling captions"]
     with pytest.raises(InputError, match=r"cannot hold the subtitles .* Use \.mkv\."):
         pipelines.save(result, tmp_path / "dubbed.mp4")
     (path,) = pipelines.save(result, tmp_path)
