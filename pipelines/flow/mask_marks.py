@@ -6,7 +6,7 @@ A *part* is a picture in mode L that is 255 inside and 0 outside.
 from functools import reduce
 
 import numpy as np
-from PIL import Image, ImageChops
+from PIL import Image, ImageChops, ImageFilter
 
 from pipelines.core.errors import InputError
 from pipelines.core.transparency import flatten
@@ -23,6 +23,7 @@ FADED_BELOW = 0.75  # of the greatest opacity; an eraser at half strength makes 
 MAX_LABELS = 32  # a mask with more colours has soft edges or noise
 MAX_PAINTS = 8
 SAMPLE_SIZE = (256, 256)  # enough to judge shapes and likeness by
+EDGE_WIDTH = 3  # in such a sample; grey this near to white is the white's edge
 
 # Shares of the pixels.
 NEARLY_ALL = 0.9
@@ -31,6 +32,8 @@ MIN_BACKGROUND = 0.05
 
 READ_AS_PAINT = "is read as paint on a clear layer, so its clear part is kept"
 READ_AS_HOLE = "is read as having an erased hole, so its clear part is repainted"
+READ_AS_LABELS = "is read as labels, so every label but the background's is repainted"
+READ_AS_EDGE = "is read as white with a grey edge, so what is under half brightness is kept"
 ADVICE = "Give a mask that is white where to repaint, and black elsewhere."
 
 
@@ -41,7 +44,7 @@ def find_marks(mask: Decoded, picture: Picture | PictureFile | None) -> Picture:
         least_alpha, most_alpha = _range(layer.getchannel("A"))
         if least_alpha < FADED_BELOW * most_alpha:
             return _marks_of_a_layer(layer, picture)
-    return Picture(_marks_of_an_opaque_mask(mask, picture))
+    return _marks_of_an_opaque_mask(mask, picture)
 
 
 def white_part(mask: Image.Image) -> Image.Image:
@@ -49,9 +52,13 @@ def white_part(mask: Image.Image) -> Image.Image:
     return _at_least(flatten(mask, "black").convert("L"), WHITE_FROM)
 
 
-def clear_part(mask: Image.Image) -> Image.Image:
-    """Return the part that is more clear than opaque."""
-    return ImageChops.invert(_at_least(mask.convert("RGBA").getchannel("A"), WHITE_FROM))
+def clear_part(mask: Image.Image, original: Picture | None = None) -> Image.Image:
+    """Return the part that is more clear than opaque. In a cut-out's copy, only what was erased."""
+    paint = _at_least(mask.convert("RGBA").getchannel("A"), WHITE_FROM)
+    clear = ImageChops.invert(paint)
+    if original and original.cut_out and _shows(original, mask.convert("RGB"), paint):
+        return _without_its_own_clear_part(clear, original)
+    return clear
 
 
 def _marks_of_a_layer(layer: Image.Image, picture: Picture | PictureFile | None) -> Picture:
@@ -72,9 +79,7 @@ def _marks_of_a_layer(layer: Image.Image, picture: Picture | PictureFile | None)
     is_one_colour = all(_spread(band, core) <= TOLERANCE for band in colours.split())
     original = with_pixels(picture) if picture else None
     if original and _shows(original, colours, core):
-        hole = _without_its_own_clear_part(hole, original)
-        # Paint of one colour may happen to match what lies under it.
-        return _choose_by_shape(paint, hole) if is_one_colour else Picture(hole)
+        return _marks_of_a_copy(paint, original, is_one_colour)
 
     if is_grey and darkest < DARK_BELOW and brightest >= WHITE_PAINT_FROM:
         levels = _sample(_brightness(colours))[_sample(core) > 0]
@@ -90,6 +95,25 @@ def _marks_of_a_layer(layer: Image.Image, picture: Picture | PictureFile | None)
             f"part could be the one to repaint. {ADVICE}"
         )
     return Picture(paint, (READ_AS_PAINT,) if _share_of_area(paint) >= MOST else ())
+
+
+def _marks_of_a_copy(kept: Image.Image, original: Picture, is_one_colour: bool) -> Picture:
+    """Return what was erased from a copy of the picture, given the part that is still opaque."""
+    clear = ImageChops.invert(kept)
+    hole = _without_its_own_clear_part(clear, original)
+    is_mostly_erased = _share_of_area(hole) > _share_of_area(kept)
+    if is_one_colour and (is_mostly_erased or not original.cut_out):
+        return _choose_by_shape(kept, hole)  # paint may happen to match what lies under it
+    if original.cut_out:  # its border is clear already
+        is_a_piece = is_mostly_erased and hole is not clear and _surrounds(hole, kept)
+    else:
+        is_a_piece = _share_of_border(hole) >= NEARLY_ALL
+    if is_a_piece:
+        raise InputError(
+            "The mask is a piece of the image with clear all round it, so either the piece or its "
+            f"surroundings could be the part to repaint. {ADVICE}"
+        )
+    return Picture(hole, (READ_AS_HOLE,) if is_mostly_erased else ())
 
 
 def _choose_by_shape(paint: Image.Image, hole: Image.Image) -> Picture:
@@ -118,7 +142,7 @@ def _without_its_own_clear_part(hole: Image.Image, original: Picture) -> Image.I
     return erased if erased.getbbox() else hole
 
 
-def _marks_of_an_opaque_mask(mask: Decoded, picture: Picture | PictureFile | None) -> Image.Image:
+def _marks_of_an_opaque_mask(mask: Decoded, picture: Picture | PictureFile | None) -> Picture:
     """Return what stands out from the background: white, a colour, or labels."""
     colours = flatten(mask.image, "black")
     brightness = _brightness(colours)
@@ -127,30 +151,88 @@ def _marks_of_an_opaque_mask(mask: Decoded, picture: Picture | PictureFile | Non
     indices = _palette_indices(mask.image)
 
     if darkest == brightest == 0 and indices and _range(indices)[0] == 0:
-        return _at_least(indices, 1)  # its labels were given no colours
-    is_grey = _is_grey(colours)
-    was_stretched = bool(mask.remarks)
-    if has_labels and darkest == 0 and is_grey and (brightest < WHITE_FROM or was_stretched):
-        return _at_least(brightness, 1)
-    if is_grey:
-        is_dim_paint = darkest + TOLERANCE < brightest < WHITE_FROM
-        return _upper_half(brightness) if is_dim_paint else white_part(colours)
+        return Picture(_at_least(indices, 1))  # its labels were given no colours
+    if not _is_grey(colours):
+        return Picture(_coloured_paint(colours, has_labels, indices, picture))
 
-    paint = _at_least(brightness, darkest + 1) if has_labels else _upper_half(brightness)
+    is_dim = brightest < WHITE_FROM
+    was_stretched = bool(mask.remarks)
+    if has_labels and darkest == 0 and (is_dim or was_stretched):
+        return Picture(_at_least(brightness, 1), mask.remarks)
+    if has_labels and is_dim and darkest < brightest <= MAX_LABELS:
+        return _all_but_the_background(brightness)
+    if is_dim and darkest + TOLERANCE < brightest:
+        return Picture(_upper_half(brightness))
+    if has_labels and not is_dim and _has_dim_areas(brightness):
+        if not _is_a_grey_edge(brightness):
+            return _all_but_the_background(brightness)
+        return Picture(white_part(colours), (READ_AS_EDGE,))
+    return Picture(white_part(colours))
+
+
+def _has_dim_areas(levels: Image.Image) -> bool:
+    """Whether the greys under half brightness are flat areas, and not noise or a thin fringe."""
+    if np.count_nonzero(levels.histogram()[WHITE_PAINT_FROM:]) > 1:
+        return False  # the white has noise, as in a JPEG
+    is_small = max(levels.size) < max(SAMPLE_SIZE)  # enlarging would make its fringe an area
+    sample = np.asarray(levels) if is_small else _sample(levels)
+    is_dim = (sample > sample.min()) & (sample < WHITE_FROM)
+    is_flat = _highest_nearby(sample, 1) == 255 - _highest_nearby(255 - sample, 1)
+    is_area = is_dim & is_flat & (_highest_nearby(sample, EDGE_WIDTH) < WHITE_FROM)
+    return bool(is_area.sum() > is_dim.sum() / 2)
+
+
+def _is_a_grey_edge(levels: Image.Image) -> bool:
+    """Whether a visible grey lies between the white and the black wherever they would meet."""
+    sample = _sample(levels)
+    is_visible = sample[sample < WHITE_FROM].max() > TOLERANCE
+    beside_black = _highest_nearby(sample, 1)[sample == sample.min()]
+    return bool(is_visible and beside_black.max() < WHITE_FROM)
+
+
+def _all_but_the_background(labels: Image.Image) -> Picture:
+    """Return every label but the background's, which is 0, or else the one on the border."""
+    counts = np.bincount(_border(labels))
+    background = 0 if _range(labels)[0] == 0 else int(counts.argmax())
+    if background and counts[background] < MOST * counts.sum():
+        raise InputError(
+            "The mask has labels, but no label 0 and none that holds most of its border, so any "
+            f"could be the background. {ADVICE}"
+        )
+    return Picture(labels.point(lambda label: 0 if label == background else 255), (READ_AS_LABELS,))
+
+
+def _coloured_paint(
+    colours: Image.Image,
+    has_labels: bool,
+    indices: Image.Image | None,
+    picture: Picture | PictureFile | None,
+) -> Image.Image:
+    """Return the paint or the labels of an opaque mask in colour, on black or on white."""
     original = with_pixels(picture) if picture else None
     if original and original.image.tobytes() == colours.tobytes():
         return Image.new("L", colours.size)  # nothing was erased from this copy
+
+    brightness = _brightness(colours)
+    darkest = _range(brightness)[0]
+    whiteness = _whiteness(colours)
+    white = _at_least(whiteness, WHITE_PAINT_FROM)
+    is_on_white = darkest > TOLERANCE and _share_of_border(white) >= MOST
+    levels = ImageChops.invert(whiteness) if is_on_white else brightness
+    paint = _at_least(levels, _range(levels)[0] + 1) if has_labels else _upper_half(levels)
+
     is_copy = original and _shows(original, colours, paint)
     if not is_copy and (has_labels or _has_few_colours(colours, paint)):
         background = ImageChops.invert(paint)
         is_on_dark = darkest < DARK_BELOW and _share_of_area(background) >= MIN_BACKGROUND
-        if is_on_dark or (has_labels and darkest == 0):
+        if is_on_white or is_on_dark or (has_labels and darkest == 0):
             return paint
         if has_labels and indices and _share_of_border(_at_least(indices, 1)) <= 1 - MOST:
             return _at_least(indices, 1)
     raise InputError(
-        "The mask is a colour picture with no clear part and no plain black background, so it "
-        f"does not say what to repaint. {ADVICE} A JPEG cannot hold an erased hole."
+        "The mask is a colour picture with no clear part, and is not paint on plain black or "
+        f"white, so it does not say what to repaint. {ADVICE} If you erased a hole, save the file "
+        "with its transparency."
     )
 
 
@@ -173,8 +255,13 @@ def _has_few_colours(colours: Image.Image, part: Image.Image) -> bool:
 
 
 def _is_grey(colours: Image.Image, part: Image.Image | None = None) -> bool:
-    weakest_channel = reduce(ImageChops.darker, colours.split())
-    return _range(ImageChops.subtract(_brightness(colours), weakest_channel), part)[1] <= TOLERANCE
+    saturation = ImageChops.subtract(_brightness(colours), _whiteness(colours))
+    return _range(saturation, part)[1] <= TOLERANCE
+
+
+def _whiteness(colours: Image.Image) -> Image.Image:
+    """Return each pixel's weakest channel, by which pure yellow is as far from white as black."""
+    return reduce(ImageChops.darker, colours.split())
 
 
 def _brightness(colours: Image.Image) -> Image.Image:
@@ -215,5 +302,18 @@ def _share_of_area(part: Image.Image) -> float:
 
 
 def _share_of_border(part: Image.Image) -> float:
-    sample = _sample(part)
-    return float(np.mean([sample[0], sample[-1], sample[:, 0], sample[:, -1]]) / 255)
+    return float(_border(part).mean() / 255)
+
+
+def _border(levels: Image.Image) -> np.ndarray:
+    sample = _sample(levels)
+    return np.concatenate([sample[0], sample[-1], sample[:, 0], sample[:, -1]])
+
+
+def _highest_nearby(sample: np.ndarray, radius: int) -> np.ndarray:
+    return np.asarray(Image.fromarray(sample).filter(ImageFilter.MaxFilter(2 * radius + 1)))
+
+
+def _surrounds(outer: Image.Image, inner: Image.Image) -> bool:
+    """Whether one part reaches as far as another on all four sides."""
+    return ImageChops.lighter(outer, inner).getbbox() == outer.getbbox()

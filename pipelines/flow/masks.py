@@ -29,9 +29,10 @@ def load_mask(source: object, picture: Picture | PictureFile | None = None) -> P
     return mask_marks.find_marks(decode(source), picture)
 
 
-def load_clear_area(source: object) -> Picture:
+def load_clear_area(source: object, picture: PictureFile | None = None) -> Picture:
     """Read a mask whose clear part is the one to repaint whatever its colours, as OpenAI's is."""
-    return Picture(mask_marks.clear_part(decode(source).image))
+    original = with_pixels(picture) if picture else None
+    return Picture(mask_marks.clear_part(decode(source).image, original))
 
 
 def find_reading(source: object, stored_hash: str) -> Picture | None:
@@ -65,9 +66,10 @@ def open_mask_file(path: Path, picture: PictureFile | None = None) -> MaskFile:
     return mask
 
 
-def open_clear_area_file(path: Path) -> PictureFile:
+def open_clear_area_file(path: Path, picture: PictureFile | None = None) -> PictureFile:
     """Check a file whose clear part is the one to repaint, and leave its pixels in it."""
-    return open_picture_file(path, load_clear_area)
+    file = open_picture_file(path)
+    return PictureFile(path, partial(load_clear_area, picture=picture), file.size, file.file_hash)
 
 
 def has_clear_area(path: Path) -> bool:

@@ -70,6 +70,16 @@ def test_without_a_mask_a_hole_is_repainted_and_a_cut_out_is_edited_whole(server
     assert_close(opened(whole["data"][0]["b64_json"]), expected, 1)
 
 
+def test_a_cut_out_keeps_its_alpha_outside_a_hole_erased_from_its_copy(server):
+    cut_out = Image.new("RGBA", FOX.size)
+    cut_out.paste(FOX.crop((8, 8, 120, 120)), (8, 8))
+    mask = cut_out.copy()
+    mask.paste((0, 0, 0, 0), BOX)
+    answer = post(server, {"image": png(cut_out), "mask": png(mask)}).json()
+    differs = np.asarray(opened(answer["data"][0]["b64_json"])) != np.asarray(cut_out)
+    assert Image.fromarray(differs.any(axis=-1)).getbbox() == BOX
+
+
 def test_several_pictures_keep_their_order(client):
     pictures = [FOX, FOX.rotate(90)]
     answer = client.images.edit(

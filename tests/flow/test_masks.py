@@ -1,6 +1,8 @@
 """Masks as people and programs make them, and cut-outs that keep their alpha."""
 
+import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,6 +59,12 @@ def palette(colours, *values, transparency=None):
     return mask
 
 
+def outlined(background, outline, inside, width=2):
+    mask = boxed("L", background, outline)
+    mask.paste(inside, (64 + width, 48 + width, 128 - width, 112 - width))
+    return mask
+
+
 def two_paints():
     layer = boxed("RGBA", CLEAR, "red")
     layer.paste("lime", (64, 48, 96, 112))
@@ -104,6 +112,17 @@ FORMS = {
     "palette-without-colours.png": palette([0] * 6, 1),
     "palette-white-first.png": boxed("L", 1, 0).convert("P"),
     "labels.png": labels(np.uint8, 1, 2, 7),
+    "labels-and-ignore.png": labels(np.uint8, 1, 2, 255),
+    "labels-outlined.png": outlined(0, 255, 1),
+    "labels-round-ignore.png": outlined(0, 1, 255, width=24),
+    "labels-scaled.png": labels(np.uint8, 85, 255),
+    "labels-times-50.png": labels(np.uint8, 50, 100, 150),
+    "trimap.png": outlined(2, 3, 1),
+    "trimap-outlined.png": outlined(2, 255, 1),
+    "labels-from-1.png": boxed("L", 1, 2),
+    "red-on-white.png": boxed("RGB", "white", "red"),
+    "yellow-on-white.png": boxed("RGB", "white", "yellow"),
+    "dark-green-on-white.png": boxed("RGB", "white", (0, 80, 0)),
     "labels-16-bit.png": labels(np.uint16, 1, 2, 7),
     "labels-32-bit.tif": labels(np.int32, 1),
     "floats.tif": labels(np.float32, 1),
@@ -111,6 +130,10 @@ FORMS = {
 FORMS["palette-white-first.png"].putpalette([255, 255, 255, 0, 0, 0])
 SOFT_FORMS = {
     "red-on-black.jpg": boxed("RGB", "black", "red"),
+    "red-on-white.jpg": boxed("RGB", "white", "red"),
+    "soft-red-on-white.png": Image.composite(
+        Image.new("RGB", FOX.size, "red"), Image.new("RGB", FOX.size, "white"), SOFT_BOX
+    ),
     "dark-red-on-black.jpg": boxed("RGB", "black", (110, 0, 0)),
     "grey-on-black.jpg": SOFT_BOX.point(lambda level: level // 3),
     "soft-red-on-clear.png": with_alpha(Image.new("RGB", FOX.size, "red"), SOFT_BOX),
@@ -161,6 +184,35 @@ def test_a_copy_of_a_cut_out_marks_only_what_was_erased_from_it():
     assert np.array_equal(read(cut_out, cut_out), boxed("L", 0, 255, BAND))
 
 
+@pytest.mark.parametrize("picture", [FOX, Image.new("RGB", FOX.size, "red")])
+def test_a_hole_in_a_cut_out_with_a_clear_border_is_marked(picture):
+    cut_out = with_alpha(picture, boxed("L", 0, 255, MIDDLE))
+    hole = (40, 40, 70, 70)
+    assert np.array_equal(read(erased(cut_out, hole), cut_out), boxed("L", 0, 255, hole))
+
+
+@pytest.mark.parametrize("image", [NOISE, with_alpha(NOISE, boxed("L", 0, 255, MIDDLE))])
+def test_a_piece_of_the_image_on_a_clear_layer_is_refused(image):
+    with pytest.raises(InputError, match="either the piece or its surroundings"):
+        read(with_alpha(NOISE, boxed("L", 0, 255, (40, 40, 70, 70))), image)
+
+
+@pytest.mark.parametrize("width", [1, 3, 12])
+@pytest.mark.parametrize("grey", [40, 85, 127])
+def test_a_grey_edge_is_no_label(grey, width):
+    assert np.array_equal(read(outlined(0, grey, 255, width)), outlined(0, 0, 255, width))
+
+
+def test_the_fringe_of_a_tiny_mask_is_no_label():
+    mask = boxed("L", 0, 255, (62, 48, 128, 112)).resize((16, 16), Image.Resampling.BOX)
+    assert np.array_equal(read(mask), white_part(mask))
+
+
+def test_a_note_says_that_greys_were_read_as_labels():
+    notes = run(EDIT, image=FOX, mask=FORMS["labels-scaled.png"]).notes
+    assert any("is read as labels" in note for note in notes)
+
+
 def test_a_copy_from_which_nothing_was_erased_marks_nothing():
     assert not read(FOX).any()
 
@@ -186,8 +238,9 @@ def test_a_turned_mask_is_read_upright(tmp_path):
     [
         (boxed("RGBA", CLEAR, "black", HALF), "either half could be the one to repaint"),
         (boxed("RGBA", "red", CLEAR, MIDDLE), "coloured all round a clear part"),
-        (boxed("RGB", "white", "red"), "does not say what to repaint"),
-        (erased(FOX).convert("RGB"), "A JPEG cannot hold an erased hole"),
+        (boxed("RGB", "white", "red", HALF), "does not say what to repaint"),
+        (boxed("L", 1, 2, HALF), "any could be the background"),
+        (erased(FOX).convert("RGB"), "save the file with its transparency"),
         (FOX.resize((256, 256)), "does not say what to repaint"),
         (NOISE, "does not say what to repaint"),
     ],
@@ -252,6 +305,18 @@ def test_a_cut_out_keeps_its_alpha_and_its_colours_outside_the_mask(tmp_path):
     previews = [image for event in events if isinstance(event, Preview) for image in event.images]
     assert {image.mode for image in previews} == {"RGB"}
     assert run(EDIT, image=FOX.convert("RGBA"), mask=WHITE_BOX).images[0].mode == "RGB"
+
+
+def test_a_batch_keeps_a_cut_outs_alpha(triptych, tmp_path):
+    soft_cut_out().save("cut-out.png")
+    WHITE_BOX.save("mask.png")
+    with Path("rows.jsonl").open("w") as file:
+        json.dump(EDIT | {"image": "cut-out.png", "mask": "mask.png"}, file)
+    assert triptych(f"batch rows.jsonl -o {tmp_path / 'out'}")[0] == 0
+    (path,) = (tmp_path / "out").rglob("*.png")
+    outside = np.asarray(WHITE_BOX) == 0
+    saved = np.asarray(Image.open(path))
+    assert np.array_equal(saved[outside], np.asarray(soft_cut_out())[outside])
 
 
 def test_a_cut_out_replays_and_sweeps(triptych):

@@ -18,7 +18,7 @@ from components.server.plain_calls import read_json_object
 from pipelines import InputError
 from pipelines.core.sizes import MAX_KEYS
 from pipelines.files.decoders import FEW_DECODERS
-from pipelines.files.picture_files import PictureFile
+from pipelines.files.picture_files import PictureFile, open_picture_file
 from pipelines.flow.masks import has_clear_area, load_clear_area, open_clear_area_file
 
 ROUTE = "/v1/images/edits"
@@ -97,11 +97,11 @@ def _find_clear_area(fields: ImageFields) -> PictureFile | None:
     With no mask, it is a hole in the first picture. A clear area that reaches most of the edges
     is a cut-out's background, except to DALL-E, which takes any as its mask.
     """
-    if "mask" in fields.knobs:
-        path = find_upload("mask", fields.knobs["mask"])
-        return open_clear_area_file(path) if has_clear_area(path) else None
-
     path = find_upload("image", fields.knobs["image"][0])
+    if "mask" in fields.knobs:
+        mask = find_upload("mask", fields.knobs["mask"])
+        return open_clear_area_file(mask, open_picture_file(path)) if has_clear_area(mask) else None
+
     with FEW_DECODERS:
         clear = load_clear_area(path).image
     is_dall_e = "dall-e" in fields.model.lower()
