@@ -3,12 +3,13 @@
 from pathlib import Path
 
 import chardet
+from ftfy.badness import is_bad as has_mojibake
 
 from pipelines.core.errors import InputError
 
 MAX_TEXT_BYTES = 4 * 2**20
 
-UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 ENCODINGS = (*UNICODE, "cp1252", "cp1251", "gb18030", "cp932")
 # chardet weighs these too, so that a file in one of them is refused and not taken for another.
 OTHER_ENCODINGS = ("cp1250", "cp1253", "cp1254", "cp1255", "cp1256", "big5", "cp949")
@@ -52,6 +53,11 @@ def read_text(source: str | Path, noun: str, max_bytes: int = MAX_TEXT_BYTES) ->
             "Save it as UTF-8."
         )
     try:
-        return data.decode(encoding)
+        text = data.decode(encoding)
     except UnicodeDecodeError:
         raise InputError(f"The {noun} {path.name} is cut short or damaged.") from None
+    if encoding not in UNICODE and has_mojibake(text):
+        raise InputError(
+            f"The {noun} {path.name} seems to mix UTF-8 with another encoding. Save it as UTF-8."
+        )
+    return text

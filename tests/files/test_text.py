@@ -15,6 +15,7 @@ SENTENCES = {
     "utf-16": MANY_SCRIPTS,
     "utf-16-le": MANY_SCRIPTS,
     "utf-16-be": MANY_SCRIPTS,
+    "utf-32": MANY_SCRIPTS,
     "cp1252": "It’s £5 for a “café crème”",
     "cp1251": "Сегодня хорошая погода",
     "gb18030": "请慢慢说，谢谢。",
@@ -72,6 +73,26 @@ def test_a_table(encoding, rows, read):
 def test_a_long_file_whose_only_accent_is_at_its_end(encoding, read):
     text = 20_000 * "a fox on a blue background\n" + "a piñata\n"
     assert read(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("stray", [b"\x92", b"\xe9", b"\xa0"])
+@pytest.mark.parametrize("line", ["It’s a “fox”.", "Un café, déjà vu.", "a piñata"])
+def test_utf_8_with_a_stray_byte_is_refused(line, stray, read):
+    half = 200 * f"We sat down to talk. {line}\n".encode()
+    with pytest.raises(InputError, match=r"prompts\.txt .*UTF-8.*Save it as UTF-8"):
+        read(half + b"it" + stray + b"s\n" + half)
+
+
+@pytest.mark.parametrize(
+    ("line", "encoding"),
+    [
+        ("Er sagte „Gruß“ und ging über die Straße.", "cp1252"),  # ß“ is valid UTF-8 too
+        ("Il a dit «\xa0un café\xa0» à la fenêtre.", "cp1252"),
+        ("Mojibake looks like cafÃ©.", "utf-8"),
+    ],
+)
+def test_what_only_looks_like_mixed_encodings_is_read(line, encoding, read):
+    assert read(50 * line.encode(encoding)) == 50 * line
 
 
 @pytest.mark.parametrize(
