@@ -1,11 +1,13 @@
 """Rules for dates, decades and times of day."""
 
 import re
+from decimal import Decimal
 from functools import partial
 from typing import Literal
 
 from pipelines.speech.reading.number_words import (
     say_integer,
+    say_number,
     say_ordinal,
     say_pair,
     say_year_or_number,
@@ -17,6 +19,7 @@ from pipelines.speech.reading.rule import (
     is_before_noun,
     previous_word,
     rule,
+    text_after,
     text_before,
 )
 
@@ -54,6 +57,20 @@ NUMERIC_DATE = (
     r"|(?:(?<=/\d)|(?<=/\d\d))\b(?!/| of\b))"
 )
 DATE_IN_TEXT = re.compile(rf"(?<![\dA-Za-z/.]){NUMERIC_DATE}")
+# After these, 12/25 may be a day or a year, but is no fraction.
+BEFORE_A_DAY_OR_YEAR = (
+    r"(?i)\b(?:valid|exp|expir\w+|thru|through|effective|date|deadline|starts|ends|closed)"
+    r"[.:]? (?:is |from )?(?:[\d/]+ ?(?:-|to) ?)?$"
+)
+# A time as programs write it. With neither seconds nor a "T", 09:00-10:00 is a range.
+TIMESTAMP = (
+    r"(?:(?<=\dT)|(?=\d\d?:\d\d[:Z]))(?P<hours>\d\d?):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d(?:\.\d+|,\d{3})?))?"
+    r"(?P<zone>Z|(?: (?=.\d\d:?\d\d))?(?P<sign>[-+])(?P<offset>[01]\d(?::?[0-5]\d)?))?"
+    r"(?=\b|[AaPp][Mm]\b)(?!:\d)"
+)
+BEFORE_A_TIME = rf"(?:\b[Aa]t|\d[-/.]\d+[-/.]\d+|{MONTH}\.? (?:\d\d?,? )?\d+)(?:T|,? )$"
+AFTER_A_TIME = rf" {TIME_ZONE}\b|{HALF_OF_DAY}"
 # With a year or an ordinal's ending, since "in March 12 people came" has no date.
 WRITTEN_DATES: dict[DateOrder, str] = {
     "day first": rf"\b{DAY}(?:(?:st|nd|rd|th) {MONTH}\b| {MONTH}\.?,? \d{{4}}\b)",
@@ -81,7 +98,7 @@ def _say_year(year: str | None) -> str:
 
 def _say_iso_date(match: Match) -> str | None:
     words = _say_date(int(match[3]), int(match[4]), match[1], is_day_first=False)
-    return f"{words} at" if words and match[0].endswith("T") else words
+    return f"{words} at" if words and match[0].endswith(("T", " ")) else words
 
 
 def _is_numeric_date(match: Match) -> bool:
@@ -117,6 +134,14 @@ def _say_numeric_date(match: Match, text_order: DateOrder | None) -> str | None:
     if order == "month first" or first == second:
         return _say_date(first, second, match["year"], is_day_first=False)
     return f"{say_integer(first)} {say_integer(second)} {_say_year(match['year'])}".strip()
+
+
+def _say_day_or_year(match: Match) -> str | None:
+    """Say "valid 12/25" and 03/27 as their numbers."""
+    is_date = re.search(BEFORE_A_DAY_OR_YEAR, text_before(match)) and not is_before_noun(match)
+    if is_date or re.match("0[1-9]", match[0]):
+        return f"{say_integer(int(match[1]))} {say_integer(int(match[2]))}"
+    return None
 
 
 def with_chinese_dates(line: str, text_order: DateOrder | None) -> str:
@@ -210,15 +235,32 @@ def _say_time(match: Match) -> str | None:
     return _say_clock(match[0].replace("h", ":"), has_half_of_day=False)
 
 
-def _say_duration(match: Match) -> str:
-    """Say 1:05:30 as hours, minutes and seconds, or after "at" as a time of day."""
-    counts = zip(map(int, match.groups()), ("hour", "minute", "second"), strict=True)
-    parts = [f"{say_integer(count)} {unit}{'s' * (count != 1)}" for count, unit in counts if count]
-    if previous_word(match).lower() == "at":
-        clock = _say_clock(f"{match[1]}:{match[2]}", has_half_of_day=False)
-        return f"{clock} and {parts[-1]}" if int(match[3]) else clock
-    *earlier, last = parts or ["zero seconds"]
-    return f"{' '.join(earlier)} and {last}" if earlier else last
+def _say_timestamp(match: Match) -> str:
+    """Say 1:05:30 as a duration, or beside "at", a date or a time zone as a time of day."""
+    counts = {
+        unit: Decimal((match[f"{unit}s"] or "0").replace(",", "."))
+        for unit in ("hour", "minute", "second")
+    }
+    parts = [
+        f"{say_number(f'{count.normalize():f}')} {unit}{'s' * (count != 1)}"
+        for unit, count in counts.items()
+        if count
+    ]
+    has_zone_or_half = match["zone"] or re.match(AFTER_A_TIME, text_after(match))
+    if not (has_zone_or_half or re.search(BEFORE_A_TIME, text_before(match))):
+        *earlier, last = parts or ["zero seconds"]
+        return f"{' '.join(earlier)} and {last}" if earlier else last
+
+    words = _say_clock(f"{match['hours']}:{match['minutes']}", has_half_of_day=False)
+    if counts["second"]:
+        words += f" and {parts[-1]}"
+    if match["zone"]:
+        words += " U.T.C"
+    offset = (match["offset"] or "").replace(":", "")
+    if offset.strip("0"):
+        sign = "plus" if match["sign"] == "+" else "minus"
+        words += f" {sign} {_say_clock(f'{offset[:2]}:{offset[2:]}', has_half_of_day=True)}"
+    return words
 
 
 def numeric_date_rule(text_order: DateOrder | None) -> Rule:
@@ -227,7 +269,7 @@ def numeric_date_rule(text_order: DateOrder | None) -> Rule:
 
 
 RULES = (
-    rule(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)(?:T(?=\d\d:)|\b(?![-/.]\d))", _say_iso_date),
+    rule(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)(?:[T ](?=\d\d:\d)|\b(?![-/.]\d))", _say_iso_date),
     rule(
         rf"(?:(?P<start>{CLOCK}) ?- ?)?(?P<clock>{CLOCK}){HALF_OF_DAY}", _say_time_with_half_of_day
     ),
@@ -249,6 +291,7 @@ RULES = (
     rule(rf"(?:{WEEKDAY}|{MONTH})\b(?:\.(?= {MONTH}\b)|{OWN_DOT})", _say_name),
     rule(r"'?((?:1\d|20)\d0|[0-9]0|100)'?s\b", _say_decade),
     rule(r"(?<!\w)'(\d\d)\b(?!')", lambda match: say_pair(match[1])),
-    rule(r"(\d\d?):([0-5]\d):([0-5]\d)\b", _say_duration),
+    rule(r"(?<!/)(\d\d?)/(\d\d?)\b(?!/|[.,]\d| of\b)", _say_day_or_year),
+    rule(TIMESTAMP, _say_timestamp),
     rule(rf"{HOUR}[:h][0-5]\d(?![\d:])", _say_time),
 )

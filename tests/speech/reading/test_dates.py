@@ -60,6 +60,37 @@ def test_a_date_in_chinese(others, said, prepare):
     assert prepare(f"会议在3/4/2025举行。{others}")[0].startswith(f"会议在{said}举行")
 
 
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("2025-03-04T14:30:00Z", f"{MONTH_FIRST} at fourteen thirty u t c"),
+        ("2025-03-04 14:30:00,000+00", f"{MONTH_FIRST} at fourteen thirty u t c"),
+        ("2025-03-04T14:30Z", f"{MONTH_FIRST} at fourteen thirty u t c"),
+        ("2025-03-04T14:30:00.000", f"{MONTH_FIRST} at fourteen thirty"),
+        ("2025-03-04 14:30:10", f"{MONTH_FIRST} at fourteen thirty and ten seconds"),
+        ("2025-03-04T14:30-05:00", f"{MONTH_FIRST} at fourteen thirty u t c minus five"),
+        ("2025-03-04 14:30:00 +0530", f"{MONTH_FIRST} at fourteen thirty u t c plus five thirty"),
+        ("2025-03-04 09:15-10:15", f"{MONTH_FIRST} at nine fifteen to ten fifteen"),
+        ("3/4/2025, 14:30:01.5", f"{NUMBERS} fourteen thirty and one point five seconds"),
+        ("March 4, 2025 14:30:00", f"{MONTH_FIRST} fourteen thirty"),
+        ("14:30:00 Eastern", "fourteen thirty eastern"),
+        ("In 2019 2:03:00 won", "in twenty nineteen two hours and three minutes won"),
+        ("1:00:00-02:00:00", "one hour to two hours"),
+        ("Valid 12/25", "valid twelve twenty five"),
+        ("Closed: 12/24-12/26", "closed twelve twenty four to twelve twenty six"),
+        ("It says 03/27", "it says three twenty seven"),
+        ("The chance is 12/25", "the chance is twelve twenty fifths"),
+        ("Cut through 2/3 of it", "cut through two thirds of it"),
+    ],
+)
+def test_timestamps_and_short_dates(text, said, say):
+    assert say(text)[0] == said
+
+
+def test_a_timestamp_keeps_its_full_stop(voice):
+    assert len(Reader(voice).read("Logged at 2025-03-04T14:30:00Z. Then we left.")) == 2
+
+
 def test_a_cue_follows_the_dates_of_its_script(voice):
     script = "We start on 3/4/2025.\nWe end on 25/12/2025."
     reader = Reader(voice, script)
