@@ -113,6 +113,7 @@ def test_passage_splitting(parts):
 @count(4)
 @given(repeats(*"[]()*`<>|#!\\&", "](", "<p", "<a ", "<!--", "<style", "- ", "> "))
 @only("\n")
+@only("[[a|")
 @only(ACCENTS)
 def test_markup_and_typography(parts):
     def read(text):
@@ -128,6 +129,13 @@ def test_markup_and_typography(parts):
 @only("a", start="---\n", end="\n---")
 @only("\n", start="+++\n", end="\n+++")
 @only("<think>", end="</think>")
+@only("Thinking...\n")
+@only("{% comment %}")
+@only("{{<")
+@only("{{ site.")
+@only("\n\nimport {")
+@only("<Ab ")
+@only("†", start="【")
 def test_blocks_and_pronunciations(parts):
     assert grows_linearly(lambda text: as_for_a_listener(text, []), parts, MAX_CHARACTERS)
 

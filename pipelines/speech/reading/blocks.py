@@ -1,4 +1,4 @@
-"""Leaving out the blocks that are not for a listener: front matter, reasoning and fenced code.
+"""Leaving out the blocks that are not for a listener, such as reasoning and fenced code.
 
 A block may hold blank lines and any language, so this comes before a text is split or normalised.
 """
@@ -32,6 +32,31 @@ REASONING_TAG = re.compile(
     rf"|</{TAG_NAME}\s?>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|end_thinking)\|>"
     r"|<\|channel\|>final<\|message\|>|<channel\|>|(?P<end_of_details></details>)"
 )
+# "Thinking..." alone may be prose, so ollama's block counts only with its end.
+OLLAMA_REASONING = re.compile(
+    r"(?ms)^Thinking\.\.\. *\n(?:(?!^Thinking\.\.\. *\n).)*?\.\.\.done thinking\."
+)
+CITATION = re.compile(
+    r"【[^【】†\n]*+†[^【】\n]*+】|\ue200cite[^\ue200\ue201\n]*+\ue201"
+    r"|:contentReference\[oaicite:\d+\]\{index=\d+\}|\[cite(?:_start|: [\d, ]+)\]"
+)
+# Hugo's and Jekyll's. No pattern reads past the start of another tag, which keeps the time linear.
+TAG_START = r"(?:\{\{[<%]|\{%)"
+TAG_END = r"(?:[>%]\}\}|%\})"
+TEMPLATE_TAG = re.compile(
+    rf"(?s)(?<!`){TAG_START}"
+    rf"(?:-? *+(?P<name>highlight|comment)\b(?:(?!{TAG_START}).)*+"  # with what it encloses
+    rf"{TAG_START}-? *+(?:/|end)(?P=name) *+-?"
+    rf"|(?:(?!{TAG_START}|\n\n).)*?){TAG_END}"
+    r"|(?<!`)\{\{ *+(?:site|page)\.[^{}\n]*+\}\}"
+)
+# These start a paragraph, where a wrapped line of prose about imports does not.
+MDX_STATEMENTS = re.compile(
+    r"(?m)(?<![^\n]\n)^(?:export const \w+ =.*+(?:\n.++)*+"
+    r"|(?:import (?:(?:\w+, )?(?:\w+|\* as \w+|\{[^{}]*+\}) from )?"
+    r"""["'][^\s"']++["'];? *+(?:\n|\Z))++)"""
+)
+MDX_COMPONENT = re.compile(r"(?<!`)<[A-Z][a-z][\w.]*+(?:\s[^<>]*?)?/>")
 
 # A line with a row of backticks or tildes. As people type it, it may follow other text.
 FENCE_LINE = re.compile(
@@ -46,7 +71,10 @@ def without_blocks(text: str, left_out: list[str]) -> str:
     text = re.sub(r"\r\n?", "\n", text)
     text = _cut(text, _front_matter(text), "the front matter", left_out)
     text = _cut(text, _reasoning(text), "reasoning", left_out)
-    return _cut(text, _fenced_code(text), "code", left_out)
+    text = _cut(text, _spans(text, OLLAMA_REASONING), "reasoning", left_out)
+    text = _cut(text, _fenced_code(text), "code", left_out)
+    text = _cut(text, _spans(text, TEMPLATE_TAG, MDX_STATEMENTS, MDX_COMPONENT), "code", left_out)
+    return _cut(text, _spans(text, CITATION), "a citation", left_out)
 
 
 def require_words_outside_blocks(text: str) -> None:
@@ -65,9 +93,14 @@ def _cut(text: str, spans: Iterable[Span], kind: str, left_out: list[str]) -> st
         if start >= position:
             block = text[start:end]
             left_out.append(f'{kind} ("{" ".join(block.split()):.40}\u2026")')
-            kept += [text[position:start], "\n\n" if "\n" in block else " "]
+            space = " " if text[end : end + 1].isalnum() else ""
+            kept += [text[position:start], "\n\n" if "\n" in block else space]
         position = max(position, end)
     return "".join([*kept, text[position:]])
+
+
+def _spans(text: str, *patterns: re.Pattern[str]) -> list[Span]:
+    return [match.span() for pattern in patterns for match in pattern.finditer(text)]
 
 
 def _front_matter(text: str) -> Iterator[Span]:

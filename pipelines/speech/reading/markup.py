@@ -32,6 +32,10 @@ HIDDEN_HTML = re.compile(
     r"(?is)<!--(?:(?!<!--).){0,2000}?-->|<!doctype[^<>]*>"
     r"|<(script|style)\b(?:(?!<\1\b).){0,9000}?</\1>"
 )
+# [[Page]] or [[Page|label]], but not the index x[[1]], the test [[ a || b ]] or a link [[1]](url).
+WIKI_LINK = re.compile(
+    r"(?<![A-Za-z])\[\[(?!\s|\d+\])(?:(?P<page>[^\[\]|\n]++)\|)?(?P<label>[^\[\]|\n]++)\]\](?!\()"
+)
 
 
 class Line(NamedTuple):
@@ -48,6 +52,8 @@ def plain_lines(text: str, left_out: list[str], keep_strong: bool = False) -> li
     """
     environment: dict[str, Any] = {}
     text = ORNAMENT.sub("\n\n", text)
+    left_out += [link["page"] for link in WIKI_LINK.finditer(text) if link["page"]]
+    text = WIKI_LINK.sub(r"\g<label>", text)
     tokens = MARKDOWN.parse(_remove_html(text, left_out, keep_strong), environment)
     left_out += [link["href"] for link in environment.get("references", {}).values()]
 

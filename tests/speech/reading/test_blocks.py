@@ -45,6 +45,7 @@ Then go outside.
         "<think>plan</think>\n<answer>Water the fern.</answer>",
         "<think>用户想要一个建议，我应该简短地回答这个问题。</think>Water the fern.",
         '<tool_call>{"name": "weather"}</tool_call>Water the fern.',
+        "Thinking...\nThe user wants a tip.\n\nBe brief.\n...done thinking.\n\nWater the fern.",
         "[THINK]plan[/THINK]Water the fern.",
         "<|begin_of_thought|>plan<|end_of_thought|>Water the fern.",
         "<|channel|>analysis<|message|>plan<|end|><|start|>assistant<|channel|>final<|message|>"
@@ -116,6 +117,15 @@ def test_fenced_code_is_left_out(text, say):
         "The first part ends at `</think>`. The last part.",
         "Use <think> for the first part. The last part.",
         "The <think> tag starts the first part, and the </think> tag the last part.",
+        "Thinking...\nThe first part.\n\nThe last part.",
+        "The first part.\nI was...done thinking. The last part.",
+        "【The first part】 and {{the last part}}.",
+        "The set {<the first part>} has the last part.",
+        "Type `{% the first part %}`. The last part.",
+        "Type {% for the first part.\n\nThe last part has %}.",
+        "import the first part from 'Spain'\n\nexport the last part",
+        "The first part is to\nimport wine from 'Spain'\nfor the last part.",
+        "[[The first part]] and [[ a || the last part ]].",
         "<details>The first part.</details> The last part.",
     ],
 )
@@ -124,6 +134,31 @@ def test_what_only_looks_like_a_block_is_spoken(text, say):
     assert "the first part" in spoken
     assert "the last part" in spoken
     assert "Not read aloud" not in notes
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("Water the fern【4:0†source】.", "a citation"),
+        ("Water the fern.\ue200cite\ue202turn0search1\ue201", "a citation"),
+        ("Water the fern.:contentReference[oaicite:0]{index=0}", "a citation"),
+        ("[cite_start]Water the fern [cite: 1, 2].", "a citation"),
+        ("import A from '../A.astro'\nimport {\n  B,\n} from \"b\";\n\nWater the fern.", "code"),
+        ("import './a.css'\n\nexport const meta = {\n  a: 1,\n}\n\nWater the fern.", "code"),
+        ('Water the fern.\n\n<Figure src="a.png" />', "code"),
+        ('{{< figure\n  src="a.png" >}}\nWater the fern.', "code"),
+        ("{{% note %}}Water the fern.{{% /note %}}", "code"),
+        ('Water [the fern]({{< ref "fern.md" >}}).', "code"),
+        ("{%- include note.html a={{ b }} -%}\nWater the fern. {{ page.date }}", "code"),
+        ("{% highlight c %}\nint x;\n\nint y;\n{% endhighlight %}\nWater the fern.", "code"),
+        ("{{< highlight c >}}int x;{{< /highlight >}}Water the fern.", "code"),
+        ("Water [[House Plants|the fern]].", "House Plants"),
+    ],
+)
+def test_the_markup_of_chats_and_sites_is_left_out(text, named, say):
+    spoken, notes = say(text)
+    assert spoken == "water the fern"
+    assert f"Not read aloud: {named}" in notes
 
 
 def test_a_text_that_is_all_reasoning_is_refused_as_such(say):
