@@ -40,7 +40,7 @@ class Entry:
     def name(self) -> str:
         """What the page calls it. A run has the same name whenever it is made or opened again."""
         if self.sort != "run":
-            return hashed_name(str(self.run.files[0].parent))
+            return hashed_name(self.run.key or str(self.run.files[0].parent))
         fields = {key: value for key, value in self.run.fields.items() if value}
         return hashed_name(json.dumps(fields, sort_keys=True))
 

@@ -25,7 +25,7 @@ BYTES_PER_RUN = 100_000  # counted for each, so that the number of small ones is
 class SavedRun:
     """A result's files, and what the page says about them. It is small, so sessions may keep it."""
 
-    key: str  # of the recipe that was asked for
+    key: str  # of the recipe that was asked for, or of the file that it was opened from
     fields: dict[str, Any]  # its recipe's JSON, with the precision and the weights that were used
     files: list[Path]
     summary: str = ""

@@ -77,6 +77,13 @@ class Correction(NamedTuple):
     replacement: Any
 
 
+class Replaced(NamedTuple):
+    """What the controls held before the server set them, which Undo puts back."""
+
+    values: Mapping[Any, Any]  # by widget
+    files: InputPaths
+
+
 @dataclass
 class ControlsState:
     """One tab's controls."""
@@ -88,6 +95,9 @@ class ControlsState:
     last_sequence: int = 0  # of the latest action that was obeyed
     reading: Reading | None = None
     dragged: dict[str, Any] = field(default_factory=dict)
+    own: dict[str, Any] = field(default_factory=dict)  # the knobs that the visitor has set, by key
+    is_edited: bool = False  # by the visitor, since the server last set them
+    replaced: Replaced | None = None  # the last edited controls that the server overwrote
     corrections: dict[str, Correction] = field(default_factory=dict)
 
     def accept(self, sequence: int) -> bool:
@@ -104,6 +114,9 @@ class ControlsState:
         self.lesson = None
         self.dragged = {}
         self.corrections = {}
+        self.is_edited = False
+        if sent.origin != Origin.EXAMPLE:  # which only lends its settings
+            self.own = {}
 
     def drag(self, sequence: int, values: Mapping[str, Any]) -> None:
         """SETTLED -> DRAGGING. A drag that its own release has overtaken is over."""
@@ -136,7 +149,8 @@ class ControlsState:
             subject: The prompt, class or text that the controls now hold.
             values: What they hold, by key.
             touched: The key of the control that the visitor has just set, if any.
-            defaults: What a lent setting goes back to. One that is not in here stays.
+            defaults: What a lent setting goes back to, unless the visitor had set it before. One
+                that is not in here stays.
             tied: The defaults of the settings that always end with their subject.
         """
 
@@ -149,6 +163,9 @@ class ControlsState:
         lent = self.lesson.lent if self.lesson else {}
         for key in [key for key, value in lent.items() if not is_untouched(key, value)]:
             del lent[key]
+            self.own.pop(key, None)
+        if isinstance(touched, str) and touched in defaults and touched not in tied:
+            self.own[touched] = values[touched]
 
         if subject != self.subject:
             for key, replacement in {**self.endings(values, defaults), **tied}.items():
@@ -161,7 +178,8 @@ class ControlsState:
     def endings(self, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
         """Return what each control would go back to, if the lesson ended now."""
         lent = self.lesson.lent if self.lesson else {}
-        endings = {key: Correction(lent[key], defaults[key]) for key in lent if key in defaults}
+        before = {**defaults, **self.own}
+        endings = {key: Correction(lent[key], before[key]) for key in lent if key in defaults}
         return {
             key: each.replacement
             for key, each in (endings | self.corrections).items()

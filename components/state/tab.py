@@ -160,7 +160,9 @@ class TabState:
 
     def files(self) -> Iterator[Path]:
         """Yield the files that the tab shows or uses, but for the strip's."""
-        readings = [self.controls.reading]
+        readings: list[Reading | None] = [self.controls.reading]
+        for paths in self.controls.replaced.files.values() if self.controls.replaced else ():
+            yield from paths
         if isinstance(self.run, RunRequest):
             readings.append(self.run.reading)
             yield from self.run.pieces[:1]  # one folder has them all
@@ -190,6 +192,7 @@ class TabState:
         before = self.controls.reading
         has_changed = before is None or before.key != reading.key
         sent = self.controls.settle(reading, are_current and trigger != Trigger.TYPE)
+        self.controls.is_edited |= trigger != Trigger.OPEN and (has_changed or touched is not None)
         if sent and sent.result:
             is_described = sent.may_run and reading.recipe is not None
             key, recipe = (reading.key, reading.recipe) if is_described else (None, None)
@@ -243,6 +246,7 @@ class TabState:
         """Refer to no file any more, until the controls are read again."""
         self.clear_result()
         self.pinned = None
+        self.controls.replaced = None
         if self.controls.reading:
             self.controls.reading = replace(self.controls.reading, recipe=None, inputs={})
 

@@ -96,7 +96,8 @@ class Display:
     def _examples(self) -> View:
         labels = [example.label for example in self.tab.shown_examples]
         lesson = self.state.controls.lesson
-        facts = (lesson.label, lesson.text) if lesson else ("", "")
+        chosen, text = (lesson.label, lesson.text) if lesson else ("", "")
+        facts = (chosen, text, self.state.controls.replaced is not None)
         return View(facts, partial(hints.render_examples, labels, *facts))
 
     # The result.

@@ -85,7 +85,9 @@ def entry_of_result(path: Path, stored: StoredRecipe, inputs: InputPaths) -> Ent
         run = SavedRun("", stored.to_fields(), [path], summary, is_cut_off=is_cut_off(path))
         return Entry(run, inputs)
     grid = Path(shutil.copy(path, lasting_folder()))  # a sweep's files have a folder of their own
-    entry = Entry(SavedRun("", stored.to_fields() | stored.sweep, [grid], summary), inputs, "sweep")
+    entry = Entry(
+        SavedRun(str(path), stored.to_fields() | stored.sweep, [grid], summary), inputs, "sweep"
+    )
     entry.write_views({"table": render_grid(grid), "findings": ""})
     return entry
 

@@ -18,7 +18,7 @@ from pipelines.core.entry import ASSETS, ModelEntry
 from pipelines.core.knobs import Range
 from pipelines.files.picture_files import open_picture_file
 from pipelines.flow.families import family_of
-from pipelines.flow.image_tags import TAG, complete_tags, renumber_tags
+from pipelines.flow.image_tags import TAG, all_image_tags, complete_tags, renumber_tags
 from pipelines.flow.masks import open_mask_file
 from pipelines.teacache import Profile
 
@@ -212,6 +212,12 @@ class FlowTab(Tab):
             del updates[self.pictures.mask]
             return updates
         masks = settings.get("mask")
+        # The page puts these tags in front by itself, so the visitor never typed them.
+        added_tags = f"{all_image_tags(len(settings['image']))} "
+        prompt = str(settings.get("prompt") or "")
+        family = family_of(self.controls.entry(settings.get("model")))
+        if settings["image"] and family.uses_image_tags and prompt.startswith(added_tags):
+            updates[self.controls.widgets["prompt"]] = prompt.removeprefix(added_tags)
         updates |= self.pictures.updates(
             settings["image"], masks if isinstance(masks, list) else []
         )

@@ -135,7 +135,7 @@ class Opener:
     def on_apply(self, session: Session, action: Action, values: Values) -> Updates:
         """Handle Edit, or a button of the history."""
         if action.name == "edit":
-            return self._edit(session, uploaded_path(action.value, "The picture"), values)
+            return self._edit(session, _result_path(action.value), values)
         if action.name == "clear_history":
             return clear_history(session, list(self.workbenches.values()), self.teacache, values)
         if action.name == "restore":
@@ -240,3 +240,10 @@ class Opener:
 
     def _switch_to(self, workbench: Workbench) -> Updates:
         return {self.tabs: gr.Tabs(selected=workbench.tab.kind)}
+
+
+def _result_path(address: object) -> Path:
+    try:
+        return uploaded_path(address, "The picture")
+    except InputError:
+        raise InputError("That result has expired or was deleted. Generate it again.") from None

@@ -117,6 +117,7 @@ class SpeechTab(Tab):
         "min_p": {0: "cuts nothing more", 0.1: "", 0.4: "", 1: "first draw greedy"},
         "ras_window": {0: "RAS off", 2: "", 10: "", 40: ""},
         "ras_tau": {0: "always draws again", 0.1: "", 0.5: "", 1: "only a full window"},
+        "speed": {0.5: "", 0.75: "", 1: "", 2: ""},
         "min_tokens": {0: "", 100: "", 180: "", 250: ""},
         "max_tokens": {20: "", 50: "", 100: "", 1500: ""},
     }

@@ -147,8 +147,9 @@ class TokensTab(Tab):
     def updates(self, settings: Mapping[str, Any]) -> Updates:
         entry = self.controls.entry(settings.get("model"))
         from_class = settings.get("class") is not None or "prompt" not in entry.takes
+        source = settings.get("source") or (FROM_CLASS if from_class else FROM_PROMPT)
         shown = {**settings, "prompt": settings.get("prompt") or SCENE}
-        return super().updates(shown) | {self.source: FROM_CLASS if from_class else FROM_PROMPT}
+        return super().updates(shown) | {self.source: source}
 
     def example_settings(self, example: Example, entry: ModelEntry) -> dict[str, Any]:
         """Use the prompt if the model reads one, else the class, or some class that it has."""

@@ -8,13 +8,14 @@ An action reaches one of three methods, by what it has to do with the controls:
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import gradio as gr
 
 from components.controls import Updates, Values, values_after
 from components.live.session import Session, next_version
-from components.state.controls import ControlsState, Lesson, Origin, SentControls
+from components.state.controls import ControlsState, Lesson, Origin, Replaced, SentControls
 from components.state.tab import TabState, Trigger
 from components.tabs.lessons import Example, has_strip
 from components.tabs.reading import read_controls
@@ -30,6 +31,7 @@ from components.views.bridge import (
     handling,
     submit_options,
 )
+from pipelines import InputError
 from pipelines.core.entry import ModelEntry
 
 
@@ -143,9 +145,9 @@ class Workbench:
         strip_before = (state.controls.reading and state.controls.reading.key, state.strip_key)
         if trigger in (Trigger.RELEASE, Trigger.CHOOSE) and self._has_strip(touched):
             state.strip_key = str(touched)
-        unused = self.tab.recipe_class.unused_by(reading.entry)
-        if state.strip_key in unused:  # such as CFG, for a model that has no guidance
-            state.strip_key = next(key for key in self.tab.strips if key not in unused)
+        idle = reading.hidden | reading.dimmed  # such as CFG, for a model that has no guidance
+        if state.strip_key in idle and state.strip_key != touched:
+            state.strip_key = next((k for k in self.tab.strips if k not in idle), state.strip_key)
 
         are_current = values[self.controls_version] >= state.controls.version
         will_run = state.read_controls(trigger, touched, reading, are_current)
@@ -191,7 +193,11 @@ class Workbench:
             return self.sweep.form.suggest(state.strip_key, entry, values)
         if action.name == "clear_inputs":
             return self.change(session, values, tab.input_updates({"image": []}, values))
+        if action.name == "undo":
+            return self._undo(session, values)
         if action.name == "reset":
+            self._keep_for_undo(state, values)
+            state.controls.own.clear()  # or the end of an example would bring them back
             defaults = tab.off_defaults(tab.widget_values(values))
             return self.change(session, values, tab.by_widget(defaults))
 
@@ -229,6 +235,7 @@ class Workbench:
         state = runs.state
         entry = self.tab.controls.entry(settings.get("model"))
         updates = self.tab.updates(settings) | {self.controls_model: entry.name}
+        self._keep_for_undo(state, values)
         is_other_model = entry.name != values[self.controls_model]
         if is_other_model or sent.stored:
             state.clear_result()
@@ -253,6 +260,23 @@ class Workbench:
         defaults = self.tab.values_after_example(current)
         return self.tab.by_widget(self.runs(session).state.controls.endings(current, defaults))
 
+    def _keep_for_undo(self, state: TabState, values: Values) -> None:
+        if state.controls.is_edited:
+            # A newly chosen model is in its list already, and the other controls are the old one's.
+            model = self.tab.by_widget({"model": values[self.controls_model]})
+            kept = {widget: values[widget] for widget in self.tab.inputs} | model
+            with suppress(InputError):  # a file has expired
+                state.controls.replaced = Replaced(kept, self.tab.loaded_files(values))
+
+    def _undo(self, session: Session, values: Values) -> Updates:
+        controls = self.runs(session).state.controls
+        replaced, controls.replaced = controls.replaced, None
+        if replaced is None:
+            return {}
+        files = {key: replaced.files.get(key, []) for key in self.tab.recipe_class.input_files}
+        settings = self.tab.widget_values(replaced.values) | files
+        return self.set_controls(session, values, settings)
+
     def _send(
         self, state: TabState, values: Values, updates: Updates, sent: SentControls
     ) -> Updates:
@@ -272,6 +296,7 @@ class Workbench:
         state = self.runs(session).state
         current = self.tab.widget_values(values_after(values, updates))
         state.controls.lesson = self._lesson(example, current)
+        state.controls.lesson.lent |= {key: current[key] for key in state.controls.own}
         state.strip_key = example.strip_key
         state.selection = None
         return updates

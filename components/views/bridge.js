@@ -1,6 +1,5 @@
 // The browser's end of bridge.py. It sends the visitor's actions, and pulls the views that changed.
 window.triptych = (() => {
-  const RETRY_MILLISECONDS = 2000; // while the server cannot be reached
   const views = new Map(); // each view's Gradio props, by its id
   const latest = new Map(); // each view's HTML, also for one that is not yet on the page
   const seen = {}; // each view's version
@@ -26,12 +25,8 @@ window.triptych = (() => {
       while (mustPollAgain) {
         mustPollAgain = false;
         const answer = await (await server).poll({ seen, sent });
-        document.body.classList.toggle("offline", !answer);
-        if (!answer) {
-          mustPollAgain = true;
-          await sleep(RETRY_MILLISECONDS);
-          continue;
-        }
+        document.body.classList.toggle("refused", !answer);
+        if (!answer) return;
         const changed = Object.entries(answer.views);
         for (const [id, { version, html }] of changed) {
           seen[id] = version;
@@ -95,6 +90,9 @@ window.triptych = (() => {
     };
     document.addEventListener(type, delegate, ["play", "toggle", "blur"].includes(type));
   }
+
+  // Another page of this visitor's may have changed their history meanwhile.
+  addEventListener("focus", poll);
 
   return {
     act,

@@ -70,29 +70,6 @@
     afterPause(target, () => submit(target, name, keyOf(box)));
   });
 
-  // A number box that is left empty takes back its value, and one out of range the nearest limit.
-  // Gradio would change it too, but tell nobody.
-  let valueAtFocus = "";
-  on("focusin", ".knob [type=number]", (box) => (valueAtFocus = box.value));
-  on("blur", ".knob [type=number]", (box) => {
-    const typed = box.value === "" ? Number(valueAtFocus) : box.valueAsNumber;
-    const allowed = Math.min(Math.max(typed, Number(box.min)), Number(box.max));
-    if (box.value !== "" && allowed === typed) return;
-    setControl(targetOf(box), keyOf(box), allowed);
-    submitNow(targetOf(box), "release", keyOf(box));
-  });
-
-  // A list closes on Escape, and Tab passes over it. Any other key or a click opens it again.
-  const LIST_BOX = ".workbench input:is([role=listbox], [role=combobox])";
-  on("keydown", LIST_BOX, (box, event) => {
-    const block = box.closest(".block");
-    block.classList.toggle("is-dismissed", event.key === "Escape");
-    for (const list of block.querySelectorAll(".options")) list.tabIndex = -1;
-  });
-  for (const type of ["focusin", "pointerdown"]) {
-    on(type, LIST_BOX, (box) => box.closest(".block").classList.remove("is-dismissed"));
-  }
-
   on("keydown", ".enter-generates :is(textarea, input)", (box, event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
@@ -115,6 +92,10 @@
       send(targetOf(button), button.dataset[attribute], button.dataset.value ?? null);
     });
   }
+  // These buttons go once they have done their work, and the focus would be lost with them.
+  on("click", "[data-apply=reset], [data-apply=clear_inputs], [data-apply=undo]", (button) => {
+    button.closest(".workbench").querySelector("button.generate").focus({ preventScroll: true });
+  });
   on("click", "[data-set]", (button) => {
     choose(targetOf(button), button.dataset.set, button.dataset.value);
   });
@@ -147,5 +128,5 @@
     submit(targetOf(findTab()), "open");
   }
 
-  Object.assign(triptych, { afterControlsSet, requests, setControl, showOpenTab, submitNow });
+  Object.assign(triptych, { afterControlsSet, keyOf, requests, setControl, showOpenTab, submitNow });
 })();

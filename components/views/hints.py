@@ -78,6 +78,8 @@ def render_off_defaults(labels: Sequence[str]) -> str:
     return render("hints", "off_defaults", labels=labels)
 
 
-def render_examples(labels: Sequence[str], chosen: str, lesson: str) -> str:
-    """Return a button for each example, and what the chosen one teaches."""
-    return render("hints", "examples", labels=labels, chosen=chosen, lesson=lesson)
+def render_examples(labels: Sequence[str], chosen: str, lesson: str, can_undo: bool) -> str:
+    """Return a button for each example, what the chosen one teaches, and any way back."""
+    return render(
+        "hints", "examples", labels=labels, chosen=chosen, lesson=lesson, can_undo=can_undo
+    )

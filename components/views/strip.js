@@ -7,8 +7,12 @@
     const heading = fold.querySelector(".label-wrap");
     if (!heading.matches(".open")) heading.click();
     submit(target, "quote_sweep");
+    // Gradio draws a fold's content, and shows its tab, some frames later.
+    const start = () => document.getElementById(`${target}-sweep`);
+    while (!start()?.checkVisibility()) await nextFrame();
     await nextFrame();
     fold.scrollIntoView({ block: "start" });
+    (fold.querySelector(".sheet :is(img, audio)") ?? start()).scrollIntoView({ block: "nearest" });
     heading.focus({ preventScroll: true });
   }
 

@@ -57,11 +57,11 @@ def from_query(query: Mapping[str, str]) -> dict[str, str]:
 
     With no `kind`, there are none.
     """
-    fields = {
-        key.lower(): value
-        for key, value in query.items()
-        if not key.lower().startswith(FOREIGN_PREFIXES)
-    }
+    # HTML writes & as &amp;, and a sentence's punctuation sticks to a link's end.
+    by_key = {key.lower().removeprefix("amp;"): value for key, value in query.items()}
+    fields = {key: value for key, value in by_key.items() if not key.startswith(FOREIGN_PREFIXES)}
+    if LAST_KEY in fields:
+        fields[LAST_KEY] = fields[LAST_KEY].rstrip(".,;:!?)]>\"'")
     checksum = fields.pop(CHECKSUM_KEY, None)
     if checksum is not None:
         _require_checksum(fields, checksum)

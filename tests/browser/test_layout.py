@@ -118,6 +118,12 @@ def test_a_sweeps_link_opens_on_the_sweep_which_stays_under_the_picture(follow):
         assert not page.evaluate(covering, [box["x"] + 20, box["y"] + 60])
 
 
+def test_more_values_brings_the_sweeps_button_into_view(page):
+    resize(page, SIZES[1])
+    button(page, "More values").click()
+    expect(page.locator("#flow-sweep")).to_be_in_viewport(ratio=1)
+
+
 def test_the_words_over_the_spectrogram_are_whole(follow):
     page = follow(kind="speech", text="It is an extraordinarily long way to a sea. " * 3, seed=1)
     words = page.locator("#speech-inside .words span")

@@ -154,10 +154,12 @@ def test_an_open_page_goes_on_after_the_server_restarts(visit, tmp_path):
         generate(page, "tokens", 5)
         open_tab(page, "teacache")
         expect(page.locator("#teacache-use")).to_be_visible()
+    page.click("#teacache-use")  # while the server is down
+    expect(page.locator("body.offline")).to_be_attached()
     with serving(tmp_path, port=port, HF_HUB_OFFLINE="1"):
-        page.click("#teacache-use")
         expect(status(page, "flow")).to_contain_text("profile that comes with emoji-flow")
         open_tab(page, "tokens")
+        expect(field(page, "tokens-seed")).to_have_value("5")  # so it has not been reloaded
         choose(page, "tokens-model", "emoji-tokens")
         expect(field(page, "tokens-prompt")).to_be_visible()
         expect_result(page, "tokens", model="emoji-tokens")

@@ -60,6 +60,12 @@ def test_every_way_in_has_the_time_limit(server):
         assert "this server allows 120 s" in said
 
 
+def test_an_unknown_model_is_answered_with_those_that_can_run(server):
+    body = {"model": "emoji-tokens", "input": "Hi."}
+    said = httpx.post(f"{server}/v1/audio/speech", json=body, headers=FORWARDED).text
+    assert "for this route. These are ready for it: small-voice." in said
+
+
 def test_only_a_request_from_this_machine_starts_a_download(full_server):
     server, hub = full_server
     body = {"model": "llamagen-l-256", "class": "1"}

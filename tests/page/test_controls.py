@@ -1,5 +1,8 @@
 """An example's settings, the defaults, and a server that restarts under an open page."""
 
+from PIL import Image
+
+from components.views.rendering import data_address
 from pipelines.core.entry import ASSETS
 
 
@@ -94,3 +97,48 @@ def test_a_run_whose_page_lost_its_connection_is_not_shown_as_running(ann):
     ann.session.close()
     ann.pull()
     assert ann.text("status") == "Stopped."
+
+
+def test_what_the_visitor_set_before_an_example_comes_back_after_it(ann):
+    ann.set("steps", 12)
+    for label in ("Too few steps", "Four seeds"):
+        ann.apply("example", label)
+    assert (ann.controls["steps"], ann.controls["count"]) == (20, 4)
+    ann.set("prompt", "an owl", "type")
+    assert (ann.controls["steps"], ann.controls["count"]) == (12, 1)
+
+
+def test_undo_brings_back_work_that_was_never_run(ann):
+    assert "Undo" not in ann.text("examples")
+    ann.apply("example", "Editing")
+    ann.set("mask", data_address(Image.new("LA", (8, 8), "white"), lossless=True), "type")
+    ann.set("prompt", "add a star", "type")
+    before = ann.recipe().to_dict()
+    for label in ("Guidance", "Four seeds"):
+        ann.apply("example", label)
+    ann.apply("undo")
+    assert ann.recipe().to_dict() == before and before["mask"]
+
+    ann.open_tab("speech")
+    ann.put(source="script")
+    ann.set("script", "1\n00:00:01,000 --> 00:00:02,000\nMine.", "type")
+    ann.apply("example", "Dub a video")
+    ann.apply("undo")
+    assert ann.recipe().words_to_speak == "Mine." and not ann.controls["video"]
+
+    ann.open_tab("tokens")
+    ann.set("temperature", 0.5)
+    ann.choose_model("fashion-tokens")
+    ann.apply("undo")
+    assert (ann.recipe().model, ann.recipe().temperature) == ("emoji-tokens", 0.5)
+    assert ann.recipe().prompt
+
+
+def test_a_restored_edit_has_the_prompt_as_it_was_typed(ann):
+    ann.on_page("edit", str(ann.files_in("result")[0]))
+    ann.wait()
+    ann.on_page("restore", ann.entries()[0].name)
+    assert ann.controls["prompt"] == "make the background pink"
+    assert "earlier" not in ann.text("result")
+    ann.apply("clear_inputs")
+    assert "alert" not in ann.view("status")

@@ -59,7 +59,10 @@ def test_the_shipped_profile_is_not_called_the_visitors(ann):
 
 def test_a_dropped_grid_opens_its_sweep(ann, tmp_path):
     base = dict(kind="flow", prompt="a cat", steps=2, seed=1, device="cpu")
-    ann.drop(pipelines.sweep(base, x="cfg=1,2").save_grid(tmp_path))
+    grid = pipelines.sweep(base, x="cfg=1,2").save_grid(tmp_path)
+    for _ in range(2):
+        ann.drop(grid)
+    assert len(ann.entries()) == 1
     assert len(ann.files_in("sweep-output")) == 1 and "show_sweep" in ann.view("sweep-requests")
 
 

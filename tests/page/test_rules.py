@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -67,7 +68,8 @@ class Visit(RuleBasedStateMachine):
         self.listed = {}  # the history's entries at the last look, by name
         self.slider_runs = []  # (the knob, the settings) of each run that a slider asked for
         self.held = None  # the slider that is being dragged, and its value
-        self.own = {}  # what the visitor has set since the server last set the controls
+        self.own_by_tab = defaultdict(dict)  # what the visitor has set, which examples only cover
+        self.examples_by_tab = {}
         self.example_subject = None  # while the controls are set to an example
 
     @initialize(has_worked=st.booleans())
@@ -79,13 +81,17 @@ class Visit(RuleBasedStateMachine):
             self.generate(waits=True)
             self.drag(which=0, position=0, lets_go=True, waits=True)
 
+    @property
+    def own(self):
+        return self.own_by_tab[self.page.kind]
+
     def start_example(self):
-        self.server_has_set()
+        self.held = None
         self.example_subject = self.page.bench.tab.subject(self.page.controls)
 
     def server_has_set(self):
         self.held = self.example_subject = None
-        self.own = {}
+        self.own.clear()
 
     def slider(self, which, position):
         key, values = list(SLIDERS[self.page.kind].items())[which]
@@ -210,6 +216,12 @@ class Visit(RuleBasedStateMachine):
         self.start_example()
         self.slider_runs.append((None, self.wanted()))
 
+    @precondition(lambda self: "undo" in self.page.view("examples"))
+    @rule()
+    def undo(self):
+        self.page.apply("undo")
+        self.server_has_set()
+
     @rule()
     def reset(self):
         self.page.apply("reset")
@@ -219,8 +231,10 @@ class Visit(RuleBasedStateMachine):
     @rule(kind=st.sampled_from(sorted(SLIDERS)))
     def switch_tab(self, kind):
         if kind != self.page.kind:
+            self.examples_by_tab[self.page.kind] = self.example_subject
             self.page.open_tab(kind)
-            self.server_has_set()
+            self.held = None
+            self.example_subject = self.examples_by_tab.get(kind)
 
     @precondition(lambda self: self.page.kind == "tokens")
     @rule()
@@ -256,7 +270,7 @@ class Visit(RuleBasedStateMachine):
     def download_and_drop(self, reloads):
         file = self.page.download(self.folder)
         if reloads:
-            self.page.load()
+            self.load()
         assert self.page.drop(file) == []
         self.server_has_set()
         self.expect_in_view(read_fields(file))
@@ -270,16 +284,28 @@ class Visit(RuleBasedStateMachine):
     @rule()
     def clear(self):
         made = [path for entry in self.page.entries() for path in entry.files]
+        benches = self.page.opener.workbenches.items()
+        with_files = [k for k, b in benches if any(b.tab.loaded_files(self.page.values).values())]
         self.page.on_page("clear_history")
-        self.server_has_set()
+        self.held = None
+        for kind in with_files:  # whose controls it has set
+            self.own_by_tab.pop(kind, None)
+            self.examples_by_tab.pop(kind, None)
+        if self.page.kind in with_files:
+            self.example_subject = None
         self.listed = {}
         assert not self.page.entries()
         assert not [path for path in made if path.exists()]
 
     @rule()
     def reload(self):
-        self.page.load()
+        self.load()
         self.start_example()
+
+    def load(self):
+        self.page.load()
+        self.own_by_tab.clear()
+        self.examples_by_tab.clear()
 
     # Rules that always hold.
 

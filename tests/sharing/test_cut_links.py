@@ -100,3 +100,9 @@ def test_a_link_that_lost_its_middle_is_refused_until_its_checksum_is_removed():
 def test_the_command_line_refuses_a_cut_link(command, triptych):
     code, _, error = triptych(f"{command} '{to_link(FIELDS['flow']).partition('&count')[0]}'")
     assert code == 2 and "cut short" in error
+
+
+@pytest.mark.parametrize(("ampersand", "end"), [("&amp;", ""), ("&", "."), ("&", "),")])
+def test_a_whole_link_opens_as_it_is_copied_from_html_or_a_chat(ampersand, end):
+    link = to_link(FIELDS["flow"])
+    assert open_recipe(link.replace("&", ampersand) + end) == open_recipe(link)

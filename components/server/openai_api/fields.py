@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from components.server.arguments import Endpoint
 from pipelines import InputError
+from pipelines.catalog import hub
 from pipelines.core.entry import ModelEntry, find_entry
 from pipelines.core.validation import quote
 
@@ -69,9 +70,13 @@ def choose_model(endpoints: Sequence[Endpoint], name: str) -> tuple[Endpoint, Mo
     entries = [entry for endpoint in endpoints for entry in endpoint.entries]
     try:
         entry = find_entry(entries, name, kind=None)
-    except InputError as error:
+    except InputError:
         if name and not name.lower().removeprefix("openai/").startswith(OPENAI_MODELS):
-            raise UnknownModelError(str(error)) from None
+            ready = [each.name for each in entries if not hub.missing_files(each.files.values())]
+            raise UnknownModelError(
+                f"Unknown model {name!r:.80} for this route. These are ready for it: "
+                f"{', '.join(ready) or 'none'}. /v1/models lists all that are on offer."
+            ) from None
         entry = endpoints[0].default_entry
     return next(endpoint for endpoint in endpoints if endpoint.kind == entry.kind), entry
 

@@ -116,7 +116,9 @@ class Manifest:
             source = identity["source"]
             salt = str(identity["salt"])
         except (OSError, ValueError, KeyError, TypeError):
-            raise InputError(f"{path} is damaged. Use another folder.") from None
+            raise InputError(
+                f"{path} is damaged, or is not Triptych's. Use another folder."
+            ) from None
         if version != BATCH_VERSION:
             raise InputError(
                 f"{path} has version {version}; this Triptych reads version {BATCH_VERSION}."
