@@ -64,6 +64,7 @@ class Session:
         self._views: dict[str, tuple[int, View]] = {}  # with their versions
         self._jobs: dict[str, Job] = {}
         self._actions_handled = 0
+        self._quiet_until = 0.0
         self._wake_poll: Callable[[], object] = lambda: None
 
     def part(self, name: str, create: Callable[[], PartType]) -> PartType:
@@ -129,6 +130,10 @@ class Session:
         """Whether a job may still change a view."""
         return any(job.is_active for job in list(self._jobs.values()))
 
+    def keep_quiet(self, seconds: float) -> None:
+        """Show no change for this long, so that a quick run is drawn once. 0 ends the quiet."""
+        self._quiet_until = time.monotonic() + seconds
+
     def wake(self) -> None:
         """Make a waiting `wait_for_changes` look again. Any thread may call this."""
         with suppress(RuntimeError):  # the server's loop has closed
@@ -148,6 +153,9 @@ class Session:
             async with asyncio.timeout(timeout):
                 while True:
                     woken.clear()
+                    with anyio.move_on_after(self._quiet_until - time.monotonic()):
+                        await woken.wait()
+                        continue
                     # Asked first, so that a job's last change is never missed.
                     expects_more = self.is_working or self._actions_handled < actions_sent
                     changed = await anyio.to_thread.run_sync(self.changed_views, seen)

@@ -60,6 +60,10 @@ class Jobs:
         self._started.pop(name, None)
         self.session.cancel_job(f"{self._prefix} {name}")
 
+    def has_job(self, task: Task) -> bool:
+        """Whether a job has been started for this task."""
+        return self._job_of(task) is not None
+
     def stop_orphans(self) -> None:
         """Stop the tasks whose jobs have ended without them, as when the connection was lost."""
         for task, job in self._started.values():

@@ -31,6 +31,7 @@ from pipelines.sharing.trace_files import save_trace
 MAX_SAMPLE_SECONDS = 2 * CHEAP_SECONDS  # a strip with a slower sample waits to be asked for
 # Where the browser shares the server's cores, drawing progress slows a quick run.
 QUIET_SECONDS = 0.75
+LIVE_QUIET_SECONDS = 0.4  # in which a slider's run draws nothing at all
 MAX_EXPORT_BYTES = 100 * 10**6
 LARGER_TRACES = "The command's --trace takes larger ones."
 
@@ -66,6 +67,8 @@ class Runs:
         cached = self.services.results.get(str(request.reading.key)) if request else None
         if request and cached:
             self._finish(request, cached.saved)
+        elif request and not request.is_asked and not self.jobs.has_job(request):
+            self.session.keep_quiet(LIVE_QUIET_SECONDS)
         self.jobs.follow("run", state.run, partial(self._run, request), self._check_run)
         strip_work = partial(self._fill_strip, state.strip_task, self._missing_samples())
         self.jobs.follow("strip", state.strip_task, strip_work, self._check_strip, Priority.STRIP)
@@ -117,6 +120,7 @@ class Runs:
 
     def _finish(self, request: RunRequest, run: SavedRun) -> None:
         with self.session.changing():
+            self.session.keep_quiet(0)
             history = self.session.history
             history.holds.add(run.files)  # even if it is not shown, it is this visitor's to delete
             request.notes += self._notes_on(request.recipe, run)
