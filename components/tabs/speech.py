@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import gradio as gr
 
@@ -11,10 +11,11 @@ from components.controls import Updates, Values, is_empty, to_text
 from components.files import lasting_folder, uploaded_path
 from components.tabs.dropped_files import DroppedFile, Sort, identify_tokens
 from components.tabs.lessons import Example
+from components.tabs.speech_lessons import EXAMPLES, STRIPS
 from components.tabs.tab import Tab
 from components.views.bridge import REFUSABLE_EVENT, errors_as_toasts
 from components.views.speech import SpeechInside
-from pipelines.core.entry import ASSETS, ModelEntry
+from pipelines.core.entry import ModelEntry
 from pipelines.core.recipe import Recipe
 from pipelines.files.clips import Clip
 from pipelines.files.video import Video
@@ -24,13 +25,6 @@ from pipelines.speech.settings import LONG_TEXT_CHARACTERS
 
 # The page keeps a whole run's trace and sound in memory.
 MAX_SECONDS = 20 * 60
-EXAMPLE_SCRIPT = (ASSETS / "examples" / "lines.srt").read_text("utf-8")
-EXAMPLE_VIDEO = ASSETS / "examples" / "clip.mp4"
-
-SENTENCE = "The train leaves early in the morning."
-# Under these the last sound must be held, and a narrow nucleus holds it with one token.
-HELD = {"text": SENTENCE, "seed": 1, "top_p": 0.3, "min_tokens": 250}
-
 RAS_KEYS = {"ras_window", "ras_tau", "ras_variant"}
 IGNORED_BY_MODE = {
     "ras": set(),
@@ -50,7 +44,7 @@ UNUSED_WITH = {
     "tokens": ("text", *DUBBING_KEYS),  # but their marks may name speakers
 }
 # For after a file has changed that starts no run.
-READ_SCRIPT = "() => triptych.afterControlsSet('speech', 'type')"
+READ_SCRIPT = "() => triptych.afterControlsSet('speech', 'open')"
 
 
 class SpeechTab(Tab):
@@ -72,55 +66,8 @@ class SpeechTab(Tab):
     )
     kept_by_examples = ("model", "voice_text")
     material_keys = ("text", "script", "tokens", "voice_text", "instruction", "segments")
-    examples = (
-        Example(
-            "Temperature",
-            "Low repeats tokens more often. High gives unlikely sounds their turn. Listen.",
-            "temperature",
-            {"text": "I speak one token at a time.", "seed": 1},
-        ),
-        Example(
-            "Stuck without RAS",
-            "Held to 250 tokens at top-p 0.3, plain top-p loops on one token. RAS breaks out.",
-            "sampling",
-            HELD | {"sampling": "top-p"},
-        ),
-        Example(
-            "How strict RAS is",
-            "Held to 250 tokens at top-p 0.3. The higher the threshold, the fewer fallbacks.",
-            "ras_tau",
-            HELD,
-        ),
-        Example(
-            "Numbers",
-            "Numbers and titles become words first. Find them over the spectrogram.",
-            "top_p",
-            {"text": "Dr. Brown paid $12.50 on March 2nd.", "seed": 1},
-        ),
-        Example(
-            "Dub a video",
-            "Each cue starts at its time and is fitted to its length. Edit the script below.",
-            "temperature",
-            {"script": EXAMPLE_SCRIPT, "video": [EXAMPLE_VIDEO], "original_volume": 0.3, "seed": 1},
-        ),
-    )
-    strips: ClassVar = {
-        "sampling": {
-            "ras": "draws again",
-            "top-p": "plain nucleus",
-            "greedy": "",
-            "full": "no cut",
-        },
-        "temperature": {0.3: "cautious", 1: "as trained", 2: "", 3: "takes chances"},
-        "top_k": {1: "first draw greedy", 5: "", 25: "", 0: "keeps everything"},
-        "top_p": {0.1: "nearly greedy", 0.3: "", 0.8: "", 1: "keeps everything"},
-        "min_p": {0: "cuts nothing more", 0.1: "", 0.4: "", 1: "first draw greedy"},
-        "ras_window": {0: "RAS off", 2: "", 10: "", 40: ""},
-        "ras_tau": {0: "always draws again", 0.1: "", 0.5: "", 1: "only a full window"},
-        "speed": {0.5: "", 0.75: "", 1: "", 2: ""},
-        "min_tokens": {0: "", 100: "", 180: "", 250: ""},
-        "max_tokens": {20: "", 50: "", 100: "", 1500: ""},
-    }
+    examples = EXAMPLES
+    strips = STRIPS
 
     def render_prompt(self) -> None:
         # Writing in one of the three boxes chooses it, in speech.js.
