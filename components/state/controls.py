@@ -82,6 +82,7 @@ class Replaced(NamedTuple):
 
     values: Mapping[Any, Any]  # by widget
     files: InputPaths
+    lesson: Lesson | None  # whose settings among them must still end with it
 
 
 @dataclass

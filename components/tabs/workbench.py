@@ -266,7 +266,8 @@ class Workbench:
             model = self.tab.by_widget({"model": values[self.controls_model]})
             kept = {widget: values[widget] for widget in self.tab.inputs} | model
             with suppress(InputError):  # a file has expired
-                state.controls.replaced = Replaced(kept, self.tab.loaded_files(values))
+                files = self.tab.loaded_files(values)
+                state.controls.replaced = Replaced(kept, files, state.controls.lesson)
 
     def _undo(self, session: Session, values: Values) -> Updates:
         controls = self.runs(session).state.controls
@@ -275,7 +276,9 @@ class Workbench:
             return {}
         files = {key: replaced.files.get(key, []) for key in self.tab.recipe_class.input_files}
         settings = self.tab.widget_values(replaced.values) | files
-        return self.set_controls(session, values, settings)
+        updates = self.set_controls(session, values, settings)
+        controls.lesson = replaced.lesson
+        return updates
 
     def _send(
         self, state: TabState, values: Values, updates: Updates, sent: SentControls

@@ -134,6 +134,16 @@ def test_undo_brings_back_work_that_was_never_run(ann):
     assert ann.recipe().prompt
 
 
+def test_an_example_that_undo_brought_back_still_ends(ann):
+    ann.open_tab("tokens")
+    ann.set("min_p", 0.2)
+    ann.apply("example", "Too much guidance")
+    ann.apply("undo")
+    assert ann.controls["temperature"] == 2.2
+    ann.set("prompt", "an owl", "type")
+    assert (ann.controls["temperature"], ann.controls["min_p"]) == (1, 0.2)
+
+
 def test_a_restored_edit_has_the_prompt_as_it_was_typed(ann):
     ann.on_page("edit", str(ann.files_in("result")[0]))
     ann.wait()
