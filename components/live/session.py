@@ -103,14 +103,12 @@ class Session:
         self.cancel_job(name)
         self._jobs[name] = job
 
-    def cancel_job(self, name: str) -> bool:
-        """Cancel a job, and return whether it was still waiting or running."""
+    def cancel_job(self, name: str) -> None:
+        """Cancel the job of this name, if it is still waiting or running."""
         job = self._jobs.pop(name, None)
-        if job is None or not job.is_active:
-            return False
-        job.cancelled = True
-        self.wake()
-        return True
+        if job and job.is_active:
+            job.cancelled = True
+            self.wake()
 
     def close(self) -> None:
         """Cancel all jobs, because the page has gone."""

@@ -118,7 +118,7 @@ class TabState:
     export: Export = field(default_factory=Export)
     stored: StoredRecipe | None = None  # that the controls were last set from
     drawn_subject: object = None  # of the last result that had no input file
-    shown_subject: object = None
+    shown_subject: object = None  # the prompt, class or text of the result in view
 
     # What follows from the state.
 
