@@ -6,8 +6,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import cli
-from commands.interrupts import quiet_during_imports
+from components.commands.__main__ import main
+from components.commands.interrupts import quiet_during_imports
 
 with quiet_during_imports():
     import pipelines  # noqa: F401 (it sets the thread policy, and `spaces` may import torch)
@@ -28,4 +28,4 @@ def use_space_settings() -> None:
 
 if __name__ == "__main__":
     use_space_settings()
-    cli.main(["serve", *sys.argv[1:]])
+    main(["serve", *sys.argv[1:]])

@@ -9,7 +9,7 @@ from typing import Any
 import typer
 
 from benchmarks.timing import machine
-from commands.engines import batch_engine, serving_engine
+from components.commands.engines import batch_engine, serving_engine
 from pipelines.backend.device import HOST
 from pipelines.core.recipe import Recipe
 from pipelines.engines.local import LOCAL_ENGINE, Engine

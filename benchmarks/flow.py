@@ -15,11 +15,11 @@ from benchmarks.shared_weights import load_ours, prepare_peer, require_agreement
 from benchmarks.timing import in_turn
 from pipelines.backend.cache import ConditionCache
 from pipelines.backend.device import Backend
-from pipelines.checkpoints.omnigen import DIFFUSERS_KEY_MAP, build_omnigen
 from pipelines.flow.denoise import euler_steps, schedule
+from pipelines.flow.families.omnigen.checkpoint import DIFFUSERS_KEY_MAP, build_omnigen
+from pipelines.flow.families.omnigen.prompt import IMAGE_PLACEHOLDER_ID, Branch, ImageSpan
+from pipelines.flow.families.omnigen.velocity import BranchBatch, guided_velocity
 from pipelines.flow.guidance import BRANCH_NAMES, guidance_weights
-from pipelines.flow.omnigen.prompt import IMAGE_PLACEHOLDER_ID, Branch, ImageSpan
-from pipelines.flow.omnigen.velocity import BranchBatch, guided_velocity
 from pipelines.models.omnigen import OmniGen
 
 PUBLISHED = import_module("tests.manifests").OMNIGEN["diffusers"]["transformer_config"]["value"]

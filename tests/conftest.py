@@ -4,8 +4,8 @@ import shlex
 import pytest
 from hypothesis import settings
 
-import cli
 import pipelines
+from components.commands.__main__ import main
 from tests import stand_in
 from tests.support import BUNDLED, RecordingTransfer, serving
 
@@ -108,7 +108,7 @@ def triptych(capsys, monkeypatch, tmp_path):
 
     def call(line):
         with pytest.raises(SystemExit) as exit:
-            cli.main(shlex.split(line))
+            main(shlex.split(line))
         return exit.value.code, *capsys.readouterr()
 
     return call

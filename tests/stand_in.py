@@ -14,7 +14,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from pipelines.catalog.families import diffusers_releases
+from pipelines.flow.families.diffusers import releases as diffusers_releases
 from tests import manifests, tiny_pipelines
 from tests.support import BUNDLED
 

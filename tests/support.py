@@ -15,11 +15,12 @@ import numpy as np
 import pytest
 
 import pipelines
-from pipelines.catalog.families import recognise_model
 from pipelines.catalog.listing import list_files
+from pipelines.catalog.recognition import recognise_model
 from pipelines.kinds import RECIPE_CLASSES
 
 ROOT = Path(__file__).parent.parent
+TRIPTYCH = [sys.executable, "-m", "components.commands"]
 BUNDLED = ROOT / "tests" / "reference" / "data"
 REFERENCE = Path(os.environ.get("TRIPTYCH_REFERENCE", BUNDLED))
 RECIPES = [

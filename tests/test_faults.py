@@ -4,21 +4,20 @@ import gc
 import shutil
 import signal
 import subprocess
-import sys
 import weakref
 
 import pytest
 import torch
 
 import pipelines
-from commands import serve
+from components.commands import serve
 from pipelines import CheckpointError, GenerationError
 from pipelines.backend.cache import ConditionCache, KVCache
 from pipelines.backend.native.step import FusedStep
 from pipelines.kinds import as_recipe
 from pipelines.models.transformer import Transformer
 from pipelines.runtime.pool import POOL
-from tests.support import BUNDLED, RECIPES, ROOT, assert_same, every_tab, run
+from tests.support import BUNDLED, RECIPES, TRIPTYCH, assert_same, every_tab, run
 
 
 @pytest.fixture
@@ -97,7 +96,7 @@ def test_a_broken_model_leaves_the_others_working(tmp_path, hub, capsys):
 
 def test_ctrl_c_leaves_nothing_and_no_traceback(tmp_path):
     (source := tmp_path / "r.json").write_text('{"kind": "flow", "prompt": "a cat", "steps": 200}')
-    command = [sys.executable, ROOT / "cli.py", "sweep", source, "--x", "seed=1,2,3,4,5,6,7,8,9"]
+    command = [*TRIPTYCH, "sweep", source, "--x", "seed=1,2,3,4,5,6,7,8,9"]
     options = dict(cwd=tmp_path, stderr=subprocess.PIPE, text=True)
     restore = dict(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     with subprocess.Popen(command, **options, **restore) as process:

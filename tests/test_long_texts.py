@@ -17,8 +17,12 @@ from hypothesis import strategies as st
 from pipelines import InputError
 from pipelines.core.unicode_forms import to_form
 from pipelines.files.subtitles import parse_subtitles
-from pipelines.speech.built_in.text import normalise_text
-from pipelines.speech.cosyvoice.passages import MAX_PASSAGE_TOKENS, split_passages, tidy_text
+from pipelines.speech.families.cosyvoice.passages import (
+    MAX_PASSAGE_TOKENS,
+    split_passages,
+    tidy_text,
+)
+from pipelines.speech.families.small_voice.text import normalise_text
 from pipelines.speech.reading.chinese import read_chinese
 from pipelines.speech.reading.markup import plain_lines
 from pipelines.speech.reading.prose import ProseReader, as_for_a_listener

@@ -98,9 +98,10 @@ def test_other_weights_are_noted():
 
 def test_recipes_and_help_need_no_torch():
     program = (
-        "import sys, cli, pipelines\n"
+        "import sys, pipelines\n"
+        "from components.commands.group import commands\n"
         "pipelines.FlowRecipe(prompt='a cat')\n"
-        "cli.commands(['flow', '--help'], standalone_mode=False)\n"
+        "commands(['flow', '--help'], standalone_mode=False)\n"
         "sys.exit(bool({'torch', 'gradio'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 0

@@ -17,8 +17,8 @@ from pipelines.checkpoints.vocabulary import ParsedPrompt
 from pipelines.core.entry import ASSETS, ModelEntry
 from pipelines.core.knobs import Range
 from pipelines.files.picture_files import open_picture_file
-from pipelines.flow.families import family_of
 from pipelines.flow.image_tags import TAG, all_image_tags, complete_tags, renumber_tags
+from pipelines.flow.lookup import family_of
 from pipelines.flow.masks import open_mask_file
 from pipelines.teacache import Profile
 

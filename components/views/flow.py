@@ -13,7 +13,7 @@ from components.views.inside import InsideView, Inspection
 from components.views.rendering import render
 from pipelines import FlowRecipe
 from pipelines.core.traces import BranchName, FlowTrace
-from pipelines.flow.families import family_of
+from pipelines.flow.lookup import family_of
 from pipelines.flow.sketches import has_exact_sketches, sketch_latents
 from pipelines.flow.solvers import evaluations_per_step
 

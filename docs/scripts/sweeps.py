@@ -24,7 +24,7 @@ def redraw(page: Path) -> None:
     text = page.read_text("utf-8")
     with TemporaryDirectory() as folder:
         for arguments in COMMAND.findall(text.replace("\\\n", " ")):
-            command = [sys.executable, str(ROOT / "cli.py"), *shlex.split(arguments)]
+            command = [sys.executable, "-m", "components.commands", *shlex.split(arguments)]
             subprocess.run([*command, "--device", "cpu"], cwd=folder, check=True)
         for name in FIGURE.findall(text):
             path = Path(folder, name)

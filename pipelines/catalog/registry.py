@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipelines.catalog import built_in, loras, published
-from pipelines.catalog.families import recognise_model
 from pipelines.catalog.listing import Listing, list_files
+from pipelines.catalog.recognition import recognise_model
 from pipelines.core.entry import HubFile, ModelEntry, ModelFiles, find_entry
 from pipelines.core.errors import InputError
 

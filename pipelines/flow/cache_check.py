@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from pipelines.core.traces import BranchName
-from pipelines.flow.families import family_of
 from pipelines.flow.family import PictureRequest
+from pipelines.flow.lookup import family_of
 from pipelines.flow.settings import FlowSettings
 from pipelines.flow.tracing import Tracer
 from pipelines.runtime.pool import POOL

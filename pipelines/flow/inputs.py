@@ -2,8 +2,8 @@
 
 from PIL import Image
 
-from pipelines.flow.families import family_of
 from pipelines.flow.family import Size
+from pipelines.flow.lookup import family_of
 from pipelines.flow.settings import FlowSettings
 
 

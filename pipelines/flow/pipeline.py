@@ -14,9 +14,9 @@ from pipelines.checkpoints.sizes import require_room_on_gpu
 from pipelines.core.events import Event, Progress, Stream
 from pipelines.core.transparency import flatten
 from pipelines.files.picture_files import with_pixels
-from pipelines.flow.families import family_of
 from pipelines.flow.family import PictureRequest
 from pipelines.flow.inputs import drawing_size, fit_input_images
+from pipelines.flow.lookup import family_of
 from pipelines.flow.masks import paste_repainted
 from pipelines.flow.result import FlowResult
 from pipelines.flow.settings import FlowSettings

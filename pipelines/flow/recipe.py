@@ -16,8 +16,8 @@ from pipelines.core.metrics import Metric
 from pipelines.core.recipe import RunOptions, Work
 from pipelines.core.traces import Arrays
 from pipelines.files.picture_files import open_picture_file
-from pipelines.flow.families import family_of
 from pipelines.flow.inputs import describe_sizes, estimate_drawn_pixels
+from pipelines.flow.lookup import family_of
 from pipelines.flow.masks import find_reading, open_mask_file
 from pipelines.flow.metrics import METRICS
 from pipelines.flow.settings import FlowSettings, own_profile

@@ -59,8 +59,8 @@ class SpeechRecipe(SpeechSettings):
 
     @classmethod
     def model_loader(cls, entry: ModelEntry) -> Callable[..., Any]:
-        from pipelines.checkpoints.built_in_voice import load_built_in_voice
-        from pipelines.checkpoints.cosyvoice import load_cosyvoice_model
+        from pipelines.speech.families.cosyvoice.checkpoint import load_cosyvoice_model
+        from pipelines.speech.families.small_voice.checkpoint import load_built_in_voice
 
         return load_built_in_voice if entry.family == BUILT_IN_FAMILY else load_cosyvoice_model
 
@@ -69,9 +69,9 @@ class SpeechRecipe(SpeechSettings):
 
         # Import only one of them, because CosyVoice's imports transformers, which takes seconds.
         if self.entry.family == BUILT_IN_FAMILY:
-            from pipelines.speech.built_in.pipeline import generate
+            from pipelines.speech.families.small_voice.pipeline import generate
         else:
-            from pipelines.speech.cosyvoice.pipeline import generate
+            from pipelines.speech.families.cosyvoice.pipeline import generate
 
         run = RunState(self, options)
         run.notes += self._notes_on_settings()

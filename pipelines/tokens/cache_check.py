@@ -5,11 +5,11 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from pipelines.checkpoints.llamagen import load_token_model
 from pipelines.runtime.pool import POOL
 from pipelines.runtime.state import RunState
 from pipelines.tokens.conditions import embed_condition
 from pipelines.tokens.decode import decode
+from pipelines.tokens.families.llamagen.checkpoint import load_token_model
 from pipelines.tokens.sampler import greedy_sampler
 from pipelines.tokens.settings import TokensSettings
 

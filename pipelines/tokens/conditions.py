@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from pipelines.backend.offload import temporarily_on
-from pipelines.checkpoints.llamagen import BuiltInTextEncoder, TokenModel
-from pipelines.checkpoints.t5 import T5
 from pipelines.checkpoints.vocabulary import Vocabulary
 from pipelines.core.errors import CheckpointError
 from pipelines.models.llamagen import Prefix, left_pad
 from pipelines.runtime.special_tokens import remove_special_tokens
 from pipelines.runtime.state import RunState
 from pipelines.tokens.cleaning import clean_caption
+from pipelines.tokens.families.llamagen.checkpoint import BuiltInTextEncoder, TokenModel
+from pipelines.tokens.families.llamagen.t5 import T5
 from pipelines.tokens.settings import TokensSettings
 
 

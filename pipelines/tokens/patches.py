@@ -11,9 +11,9 @@ from torch import nn
 
 from pipelines.backend.device import HOST
 from pipelines.catalog import hub
-from pipelines.checkpoints.llamagen import load_sticker_decoder, load_vq
 from pipelines.core.entry import ModelEntry
 from pipelines.runtime.pixels import to_images
+from pipelines.tokens.families.llamagen.checkpoint import load_sticker_decoder, load_vq
 
 # A cell's pixels depend on the whole grid, which a built-in decoder is given. A published one is
 # thousands of times the work, so it gets only this many cells on each side, and is not exact.

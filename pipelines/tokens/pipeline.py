@@ -9,7 +9,6 @@ from PIL import Image
 from torch import Tensor
 
 from pipelines.backend.device import require_finite_output
-from pipelines.checkpoints.llamagen import TokenModel, load_token_model
 from pipelines.core.events import Progress, Stream
 from pipelines.core.recipe import RunOptions
 from pipelines.models.llamagen import concatenate_prefixes
@@ -19,6 +18,7 @@ from pipelines.runtime.previews import PreviewScheduler
 from pipelines.runtime.state import RunState
 from pipelines.tokens.conditions import embed_condition
 from pipelines.tokens.decode import DecodeStep, decode
+from pipelines.tokens.families.llamagen.checkpoint import TokenModel, load_token_model
 from pipelines.tokens.forcing import require_on_grid
 from pipelines.tokens.result import TokensResult
 from pipelines.tokens.sampler import combine_samplers, make_sampler

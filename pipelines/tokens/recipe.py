@@ -38,7 +38,7 @@ class TokensRecipe(TokensSettings):
 
     @classmethod
     def model_loader(cls, entry: ModelEntry) -> Callable[..., Any]:
-        from pipelines.checkpoints.llamagen import load_token_model
+        from pipelines.tokens.families.llamagen.checkpoint import load_token_model
 
         return load_token_model
 

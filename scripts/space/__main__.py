@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from commands.demo import Examples, Models, Tabs, Title, read_demo, split_models
+from components.commands.demo import Examples, Models, Tabs, Title, read_demo, split_models
 from pipelines import InputError, TriptychError
 from pipelines.catalog import registry
 from scripts.space.files import write_space

@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from components.tabs.lessons import HostExample
 from pipelines.catalog import loras
-from pipelines.catalog.families import recognise_model
 from pipelines.catalog.listing import LocalFolder, list_files
+from pipelines.catalog.recognition import recognise_model
 from pipelines.checkpoints import stickers
 from pipelines.core.entry import ASSETS
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from pipelines.backend.device import Backend
-from pipelines.flow.omnigen import layout
+from pipelines.flow.families.omnigen import layout
 from pipelines.models.llamagen import LlamaGen
 from pipelines.models.transformer import TransformerConfig
 from pipelines.tokens.decode import decode

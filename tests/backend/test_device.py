@@ -41,7 +41,8 @@ def test_importing_does_not_touch_cuda():
         "def refuse(*_): raise SystemExit('CUDA was asked')\n"
         "torch.cuda._lazy_init = torch.cuda.is_available = torch.cuda.device_count = refuse\n"
         "import pipelines.flow.pipeline, pipelines.tokens.pipeline\n"
-        "import pipelines.speech.built_in.pipeline, pipelines.speech.cosyvoice.pipeline\n"
+        "import pipelines.speech.families.small_voice.pipeline\n"
+        "import pipelines.speech.families.cosyvoice.pipeline\n"
     )
     assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 0
 

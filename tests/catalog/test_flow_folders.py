@@ -14,9 +14,10 @@ from pipelines import CheckpointError, GenerationError, InputError
 from pipelines.backend import memory
 from pipelines.backend.device import Backend
 from pipelines.catalog import built_in, registry
-from pipelines.catalog.families import diffusers_releases
-from pipelines.checkpoints import diffusers_pipeline, sizes
+from pipelines.checkpoints import sizes
 from pipelines.checkpoints.reading import WeightsFile
+from pipelines.flow.families.diffusers import checkpoint as diffusers_pipeline
+from pipelines.flow.families.diffusers import releases as diffusers_releases
 from tests.support import BUNDLED, entry_of, run
 
 SMALL = dict(kind="flow", prompt="a cat", width=8, height=8, steps=1, seed=1)

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 import pipelines
 from pipelines import CheckpointError, InputError
 from pipelines.catalog import published, registry
-from pipelines.checkpoints.cosyvoice import load_vocoder
+from pipelines.speech.families.cosyvoice.checkpoint import load_vocoder
 from tests import stand_in
 from tests.support import BUNDLED, run
 

@@ -10,9 +10,12 @@ import torch
 from pipelines import CheckpointError, SpeechRecipe, TokensRecipe
 from pipelines.backend.device import Backend
 from pipelines.catalog import published
-from pipelines.checkpoints import bagel, cosyvoice, llamagen, omnigen
 from pipelines.checkpoints.reading import WeightsFile
 from pipelines.core.entry import ASSETS
+from pipelines.flow.families.bagel import checkpoint as bagel
+from pipelines.flow.families.omnigen import checkpoint as omnigen
+from pipelines.speech.families.cosyvoice import checkpoint as cosyvoice
+from pipelines.tokens.families.llamagen import checkpoint as llamagen
 from tests import manifests
 from tests.support import BUNDLED
 

@@ -2,7 +2,7 @@ import json
 
 from PIL import Image
 
-from pipelines.checkpoints.processors import load_processor
+from pipelines.flow.families.diffusers.processors import load_processor
 from tests import tiny_pipelines
 
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from commands.demo import read_demo
+from components.commands.demo import read_demo
 from pipelines import InputError
 from tests.support import ROOT
 

@@ -35,9 +35,9 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 @pytest.mark.parametrize(
     ("library", "program", "arguments"),
     [
-        ("typer", "cli.py", ["--help"]),
-        ("numpy", "cli.py", ["models"]),
-        ("torch", "cli.py", ["flow", "a fox"]),
+        ("typer", "components/commands/__main__.py", ["--help"]),
+        ("numpy", "components/commands/__main__.py", ["models"]),
+        ("torch", "components/commands/__main__.py", ["flow", "a fox"]),
         ("spaces", "app.py", []),
     ],
 )

@@ -29,7 +29,7 @@ def policy_seen_by_torch(arguments, folder, **variables):
 @pytest.mark.parametrize(
     "arguments",
     [
-        [ROOT / "cli.py", "flow", "cat"],
+        ["-m", "components.commands", "flow", "cat"],
         [ROOT / "app.py"],
         ["-c", "import pipelines, torch"],
         ["-m", "benchmarks.quantization"],
@@ -43,5 +43,5 @@ def test_idle_threads_sleep(arguments, tmp_path):
 
 
 def test_the_users_own_policy_wins(tmp_path):
-    arguments = [ROOT / "cli.py", "flow", "cat"]
+    arguments = ["-m", "components.commands", "flow", "cat"]
     assert policy_seen_by_torch(arguments, tmp_path, OMP_WAIT_POLICY="ACTIVE") == "ACTIVE"

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import cli
 import pipelines
+from components.commands.__main__ import main
 from tests.docs.pages import ROOT, code_blocks, shell_commands
 
 SETUP_PROGRAMS = {"make", "source"}  # they made the environment that these tests run in
@@ -24,7 +24,7 @@ def follow(tmp_path, monkeypatch, capsys):
         pytest.fail("This command needs --model: on a GPU it would download a published one.")
 
     for module in ("generate", "calibrate"):
-        monkeypatch.setattr(f"commands.{module}.choose_default_model", refuse_to_choose)
+        monkeypatch.setattr(f"components.commands.{module}.choose_default_model", refuse_to_choose)
 
     def run_command(command):
         program, *arguments = command.words
@@ -34,7 +34,7 @@ def follow(tmp_path, monkeypatch, capsys):
             return command.input_text
         assert program == "triptych", f"This test cannot run {program}."
         with pytest.raises(SystemExit) as exit:
-            cli.main(arguments)
+            main(arguments)
         output, errors = capsys.readouterr()
         assert exit.value.code == 0, f"{command.words}: {errors}"
         if arguments[0] != "calibrate":  # its notes depend on the clock

@@ -16,7 +16,16 @@ from PIL import Image
 
 from pipelines.engines.ray_cluster.connection import connect
 from tests import batches
-from tests.support import BUNDLED, ROOT, assert_close, free_port, run, serving, unavailable
+from tests.support import (
+    BUNDLED,
+    ROOT,
+    TRIPTYCH,
+    assert_close,
+    free_port,
+    run,
+    serving,
+    unavailable,
+)
 from tests.visitors import ENDLESS, Visitor, mixed
 
 pytestmark = pytest.mark.slow
@@ -46,7 +55,7 @@ def has_route():
 
 
 def triptych(*arguments, **options):
-    return subprocess.Popen([sys.executable, ROOT / "cli.py", *arguments], **options)
+    return subprocess.Popen([*TRIPTYCH, *arguments], **options)
 
 
 def family(process, word):

@@ -10,8 +10,8 @@ from PIL import Image
 from pipelines import FlowRecipe, InputError
 from pipelines.backend.cache import ConditionCache
 from pipelines.backend.device import Backend
-from pipelines.checkpoints.bagel import load_bagel
-from pipelines.flow.bagel import sequence, velocity
+from pipelines.flow.families.bagel import sequence, velocity
+from pipelines.flow.families.bagel.checkpoint import load_bagel
 from pipelines.runner import stream_with_trace
 from pipelines.tools.calibration import procedure
 from tests.devices import OneDevice

@@ -14,7 +14,7 @@ from PIL import Image
 
 import pipelines
 from pipelines import FlowRecipe, GenerationError, InputError, Preview, Progress
-from pipelines.flow.diffusers.guidance import KNOWN_PIPELINES
+from pipelines.flow.families.diffusers.guidance import KNOWN_PIPELINES
 from pipelines.runner import stream_with_trace
 from pipelines.runtime.pool import POOL
 from tests import tiny_pipelines

@@ -13,8 +13,8 @@ from pipelines import FlowRecipe, InputError, Progress
 from pipelines.checkpoints import stickers
 from pipelines.flow import sampling
 from pipelines.flow.denoise import euler_steps
-from pipelines.flow.diffusers.latents import LatentLayout, encode
 from pipelines.flow.editing import LatentEdit, latent_mask
+from pipelines.flow.families.diffusers.latents import LatentLayout, encode
 from pipelines.models.image_codec import StickerCodec
 from pipelines.runner import stream_with_trace
 from pipelines.runtime.pixels import to_tensor

@@ -18,9 +18,9 @@ import pipelines
 from pipelines import CheckpointError, InputError
 from pipelines.catalog import registry
 from pipelines.checkpoints.lora_file import read_lora
-from pipelines.flow.diffusers import lora_targets
-from pipelines.flow.diffusers.lora import apply_lora
-from pipelines.flow.diffusers.model import PipelineModel
+from pipelines.flow.families.diffusers import lora_targets
+from pipelines.flow.families.diffusers.lora import apply_lora
+from pipelines.flow.families.diffusers.model import PipelineModel
 from tests import tiny_pipelines
 from tests.support import BUNDLED, ROOT, assert_close, run
 

@@ -6,12 +6,12 @@ import pipelines
 from pipelines import InputError
 from pipelines.backend.cache import ConditionCache
 from pipelines.backend.device import Backend
-from pipelines.checkpoints.omnigen import load_flow_model
 from pipelines.flow.denoise import schedule
+from pipelines.flow.families.omnigen import layout
+from pipelines.flow.families.omnigen.checkpoint import load_flow_model
+from pipelines.flow.families.omnigen.prompt import Branch, ImageSpan
+from pipelines.flow.families.omnigen.velocity import BranchBatch, guided_velocity
 from pipelines.flow.image_tags import complete_tags, image_tag
-from pipelines.flow.omnigen import layout
-from pipelines.flow.omnigen.prompt import Branch, ImageSpan
-from pipelines.flow.omnigen.velocity import BranchBatch, guided_velocity
 from pipelines.models.transformer import Transformer
 from pipelines.teacache.gate import Step
 from tests.devices import OneDevice

@@ -10,7 +10,7 @@ from PIL import Image
 from pipelines import FlowRecipe, InputError, Progress
 from pipelines.flow import sampling
 from pipelines.flow.denoise import euler_steps, heun_steps, midpoint_steps, schedule
-from pipelines.flow.omnigen.velocity import BranchBatch
+from pipelines.flow.families.omnigen.velocity import BranchBatch
 from pipelines.flow.recipe import STEPS_PER_DECODE
 from pipelines.runner import stream_with_trace
 from tests.support import assert_close, run, spy

@@ -6,15 +6,15 @@ from safetensors.torch import load_file
 
 import pipelines
 from pipelines.backend.device import HOST
-from pipelines.checkpoints.bagel import load_bagel
 from pipelines.core.recipe import RunOptions
 from pipelines.flow import pipeline, sampling
-from pipelines.flow.bagel import inputs, sequence, velocity
-from pipelines.flow.bagel.guidance import guide
+from pipelines.flow.families.bagel import inputs, sequence, velocity
+from pipelines.flow.families.bagel.checkpoint import load_bagel
+from pipelines.flow.families.bagel.codec import ShiftedKLCodec
+from pipelines.flow.families.bagel.guidance import guide
+from pipelines.flow.families.bagel.network import PATCH, to_patches
 from pipelines.flow.inputs import fit_input_images
 from pipelines.flow.tracing import Tracer
-from pipelines.models.bagel import PATCH, to_patches
-from pipelines.models.shifted_codec import ShiftedKLCodec
 from pipelines.runtime.pixels import to_tensor
 from pipelines.runtime.state import RunState
 from pipelines.teacache.probe import Probe

@@ -5,14 +5,14 @@ from safetensors.torch import load_file
 
 import pipelines
 from pipelines.backend.device import HOST
-from pipelines.checkpoints.omnigen import load_flow_model
 from pipelines.flow import sampling
 from pipelines.flow.denoise import schedule
+from pipelines.flow.families.omnigen.checkpoint import load_flow_model
+from pipelines.flow.families.omnigen.inputs import fit_input_image
+from pipelines.flow.families.omnigen.layout import lay_out
+from pipelines.flow.families.omnigen.prompt import tokenize_branches
+from pipelines.flow.families.omnigen.velocity import BranchBatch
 from pipelines.flow.inputs import fit_input_images
-from pipelines.flow.omnigen.inputs import fit_input_image
-from pipelines.flow.omnigen.layout import lay_out
-from pipelines.flow.omnigen.prompt import tokenize_branches
-from pipelines.flow.omnigen.velocity import BranchBatch
 from pipelines.models.image_codec import KLCodec
 from pipelines.runtime.pixels import to_tensor
 from pipelines.teacache.gate import Step

@@ -7,12 +7,18 @@ from safetensors.torch import load_file
 
 import pipelines
 from pipelines.backend.device import HOST
-from pipelines.checkpoints.cosyvoice import load_cosyvoice_model
 from pipelines.files.clips import SAMPLE_VOICE
-from pipelines.models.hift import HOP, HiFT
-from pipelines.speech.cosyvoice import pipeline, prompts, synthesis, timeline, voice_features
-from pipelines.speech.cosyvoice.mel import branch_velocities, mel_steps, sound_tokens
 from pipelines.speech.decode import decode_steps, decode_to_end
+from pipelines.speech.families.cosyvoice import (
+    pipeline,
+    prompts,
+    synthesis,
+    timeline,
+    voice_features,
+)
+from pipelines.speech.families.cosyvoice.checkpoint import load_cosyvoice_model
+from pipelines.speech.families.cosyvoice.hift import HOP, HiFT
+from pipelines.speech.families.cosyvoice.mel import branch_velocities, mel_steps, sound_tokens
 from pipelines.speech.language_models import NativeLM
 from pipelines.speech.sampler import SpeechSampler
 from pipelines.speech.segments import parse_segments

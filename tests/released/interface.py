@@ -18,9 +18,9 @@ import httpx
 import pydantic
 import typer.main
 
-import cli
 import pipelines
 import pipelines.teacache
+from components.commands.group import commands as app
 
 PUBLIC_MODULES = (pipelines, pipelines.teacache)
 PUBLIC_SPECIAL_METHODS = ("__init__", "__enter__", "__exit__")
@@ -96,7 +96,7 @@ def describe_bases():
 def describe_commands():
     """Return each command's arguments in order, and its flags."""
     described = {}
-    for name, command in typer.main.get_command(cli.commands).commands.items():
+    for name, command in typer.main.get_command(app).commands.items():
         arguments = []
         flags = []
         for parameter in command.params:
@@ -117,7 +117,7 @@ def describe_json():
         for name, line in JSON_COMMANDS.items():
             with contextlib.redirect_stdout(io.StringIO()) as output:
                 arguments = shlex.split(f"{line} --device cpu --json")
-                cli.commands(arguments, standalone_mode=False)
+                app(arguments, standalone_mode=False)
             described[name] = sorted(key_paths(json.loads(output.getvalue())))
         record = json.loads(Path("results/manifest.jsonl").read_text())
         described["manifest"] = sorted(key_paths(record))

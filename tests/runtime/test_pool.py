@@ -7,9 +7,9 @@ import pipelines
 from pipelines import GenerationError
 from pipelines.backend import memory
 from pipelines.catalog import registry
-from pipelines.checkpoints import omnigen
 from pipelines.engines.preparation import default_model
 from pipelines.flow import sampling
+from pipelines.flow.families.omnigen import checkpoint as omnigen
 from pipelines.runtime.pool import POOL
 from tests.support import run
 

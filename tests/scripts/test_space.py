@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from markdown_it.common.utils import escapeHtml
 from packaging.requirements import Requirement
 
-from commands.demo import read_demo
+from components.commands.demo import read_demo
 from pipelines.catalog import registry
 from scripts.space.__main__ import main
 from scripts.space.requirements import pinned_requirements

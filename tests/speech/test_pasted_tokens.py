@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 import pipelines
-from pipelines.models import source_filter
-from pipelines.models.hift import HOP as VOCODER_HOP
-from pipelines.models.voice import FrameDecoder
-from pipelines.speech.built_in import rendering
-from pipelines.speech.cosyvoice.pipeline import MAX_PASSAGE_LENGTH
-from pipelines.speech.cosyvoice.synthesis import Synthesizer
+from pipelines.speech.families.cosyvoice.hift import HOP as VOCODER_HOP
+from pipelines.speech.families.cosyvoice.pipeline import MAX_PASSAGE_LENGTH
+from pipelines.speech.families.cosyvoice.synthesis import Synthesizer
+from pipelines.speech.families.small_voice import rendering, source_filter
+from pipelines.speech.families.small_voice.networks import FrameDecoder
 from pipelines.speech.settings import MAX_TOKENS
 from tests.support import assert_close, run
 

@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 
 from pipelines import InputError
-from pipelines.catalog.families.diffusers_releases import TEACACHE_DENOISERS
+from pipelines.flow.families.diffusers.releases import TEACACHE_DENOISERS
 from pipelines.teacache import Hook, apply_teacache
 from pipelines.teacache.adapters import ADAPTERS
 from pipelines.teacache.hook import transformer_fingerprint

@@ -6,10 +6,10 @@ import torch
 import pipelines
 from pipelines import InputError, TokensRecipe
 from pipelines.backend.device import HOST
-from pipelines.checkpoints.llamagen import load_token_model
 from pipelines.models.llamagen import left_pad
 from pipelines.runtime.state import RunState
 from pipelines.tokens.conditions import embed_condition
+from pipelines.tokens.families.llamagen.checkpoint import load_token_model
 from tests import stand_in
 from tests.support import assert_close, download, run
 

@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 from torch import Tensor, nn
 
-from pipelines.checkpoints.omnigen import build_omnigen
+from pipelines.flow.families.omnigen import prompt
+from pipelines.flow.families.omnigen.checkpoint import build_omnigen
+from pipelines.flow.families.omnigen.velocity import BranchBatch
 from pipelines.flow.image_tags import image_tag
-from pipelines.flow.omnigen import prompt
-from pipelines.flow.omnigen.velocity import BranchBatch
 from pipelines.models.omnigen import TIME_FEATURES, OmniGen
 from training import ASSETS
 from training.fit import export, fit, write_json

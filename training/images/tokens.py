@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pipelines.checkpoints.llamagen import build_emoji_networks
 from pipelines.models.llamagen import LlamaGen, Prefix, left_pad
 from pipelines.models.sticker_autoencoder import CELL
 from pipelines.tokens.conditions import word_ids
+from pipelines.tokens.families.llamagen.checkpoint import build_emoji_networks
 from training import ASSETS
 from training.codebook import TiedToCodes, untie
 from training.fit import export, fit, write_json

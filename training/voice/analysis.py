@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pipelines.models import source_filter as sf
+from pipelines.speech.families.small_voice import source_filter as sf
 
 
 def analyse(samples: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pipelines.models.voice import FRAMES_PER_TOKEN, FrameDecoder
+from pipelines.speech.families.small_voice.networks import FRAMES_PER_TOKEN, FrameDecoder
 from training.codebook import TiedToCodes, untie
 from training.fit import export, fit
 from training.voice import corpus

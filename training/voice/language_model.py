@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from pipelines.models.causal_lm import CausalLM
 from pipelines.models.transformer import TransformerConfig
-from pipelines.models.voice import PhonemeEncoder
+from pipelines.speech.families.small_voice.networks import PhonemeEncoder
 from training.codebook import TiedToCodes, untie
 from training.fit import export, fit, write_json
 from training.voice import corpus

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.catalog import registry
-from pipelines.catalog.families import diffusers_folder
-from pipelines.catalog.families.diffusers_releases import INDEX
 from pipelines.catalog.listing import list_files
 from pipelines.core.errors import InputError
 from pipelines.core.events import Progress
 from pipelines.engines.local import LOCAL_ENGINE, Engine
 from pipelines.files.text import read_text
-from pipelines.flow.families import family_of
+from pipelines.flow.families.diffusers import folder as diffusers_folder
+from pipelines.flow.families.diffusers.releases import INDEX
+from pipelines.flow.lookup import family_of
 from pipelines.flow.recipe import FlowRecipe
 from pipelines.runner import download
 from pipelines.sharing.links import to_link

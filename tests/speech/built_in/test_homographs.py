@@ -3,10 +3,10 @@
 import pytest
 
 import pipelines
-from pipelines.checkpoints.cmudict import read_dictionary
 from pipelines.core.entry import ASSETS
-from pipelines.speech.built_in.homographs import homographs, settle_homographs
-from pipelines.speech.built_in.text import normalise_text
+from pipelines.speech.families.small_voice.cmudict import read_dictionary
+from pipelines.speech.families.small_voice.homographs import homographs, settle_homographs
+from pipelines.speech.families.small_voice.text import normalise_text
 from pipelines.speech.reading.pronunciations import PHONEMES
 from training.voice.homographs import HELD_OUT, judge
 

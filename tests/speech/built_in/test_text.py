@@ -1,6 +1,6 @@
 import pytest
 
-from pipelines.speech.built_in.text import MAX_SENTENCE_WORDS, normalise_text
+from pipelines.speech.families.small_voice.text import MAX_SENTENCE_WORDS, normalise_text
 
 DICTIONARY = {"stop": "S T AA1 P", "i": "AY1"}
 

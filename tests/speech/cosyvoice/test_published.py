@@ -11,22 +11,22 @@ import pipelines
 from pipelines import InputError, SpeechRecipe
 from pipelines.backend.device import Backend
 from pipelines.files.clips import SAMPLE_VOICE, Clip
-from pipelines.models.hift import FFT_HOP
-from pipelines.models.mel_flow import MelFlow
 from pipelines.runner import stream_with_trace
 from pipelines.runtime.pool import POOL
 from pipelines.runtime.state import RunState
 from pipelines.sharing.stored import StoredRecipe
-from pipelines.speech.cosyvoice import prompts, timeline
-from pipelines.speech.cosyvoice.mel import flow_noise
-from pipelines.speech.cosyvoice.passages import (
+from pipelines.speech.families.cosyvoice import prompts, timeline
+from pipelines.speech.families.cosyvoice.hift import FFT_HOP
+from pipelines.speech.families.cosyvoice.mel import flow_noise
+from pipelines.speech.families.cosyvoice.mel_flow import MelFlow
+from pipelines.speech.families.cosyvoice.passages import (
     MAX_PASSAGE_TOKENS,
     join_short_last_passage,
     split_passages,
     with_final_stop,
 )
-from pipelines.speech.cosyvoice.synthesis import Synthesizer
-from pipelines.speech.cosyvoice.text import TextPreparer
+from pipelines.speech.families.cosyvoice.synthesis import Synthesizer
+from pipelines.speech.families.cosyvoice.text import TextPreparer
 from pipelines.speech.segments import parse_segments
 from tests import stand_in
 from tests.support import assert_close, run

@@ -11,10 +11,10 @@ from safetensors.torch import load_file
 
 import pipelines
 from pipelines import InputError, Progress, Sound, SpeechRecipe
-from pipelines.models.hift import HARMONICS, HOP, SAMPLE_RATE
-from pipelines.speech.cosyvoice import pipeline, synthesis
-from pipelines.speech.cosyvoice.synthesis import Synthesizer
-from pipelines.speech.cosyvoice.voice_features import VoiceFeatures
+from pipelines.speech.families.cosyvoice import pipeline, synthesis
+from pipelines.speech.families.cosyvoice.hift import HARMONICS, HOP, SAMPLE_RATE
+from pipelines.speech.families.cosyvoice.synthesis import Synthesizer
+from pipelines.speech.families.cosyvoice.voice_features import VoiceFeatures
 from tests import stand_in
 from tests.support import BUNDLED, ROOT, assert_close, run
 

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 
 from pipelines import SpeechRecipe
-from pipelines.checkpoints.cmudict import read_dictionary
 from pipelines.core.entry import ASSETS
-from pipelines.speech.built_in.reader import Reader
-from pipelines.speech.cosyvoice.text import TextPreparer
+from pipelines.speech.families.cosyvoice.text import TextPreparer
+from pipelines.speech.families.small_voice.cmudict import read_dictionary
+from pipelines.speech.families.small_voice.reader import Reader
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipelines.speech.built_in.reader import Reader
+from pipelines.speech.families.small_voice.reader import Reader
 from pipelines.speech.reading.prose import ProseReader
 
 DAY_FIRST = "the third of april twenty twenty five"

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipelines.speech.built_in.text import as_spoken, normalise_text
+from pipelines.speech.families.small_voice.text import as_spoken, normalise_text
 from pipelines.speech.reading.prose import ProseReader
 
 ROWS = Path(__file__).with_name("lines.tsv").read_text("utf-8").splitlines()[1:]

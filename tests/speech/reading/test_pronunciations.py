@@ -3,7 +3,7 @@
 import pytest
 
 from pipelines import InputError
-from pipelines.speech.built_in.reader import Reader
+from pipelines.speech.families.small_voice.reader import Reader
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from pipelines.runtime.pool import POOL
 from pipelines.tokens import pipeline
 from pipelines.tools.batch.manifest import open_manifest
 from tests import batches
-from tests.support import ROOT, run
+from tests.support import ROOT, TRIPTYCH, run
 
 OUT = Path("out")
 QUICK = [dict(kind="flow", prompt="a cat", steps=2), dict(kind="speech", text="Hi")]
@@ -86,7 +86,7 @@ def test_one_failure_in_one_batch_costs_only_itself(monkeypatch):
 def test_after_a_kill_the_same_command_goes_on(triptych):
     recipes = [dict(kind="flow", prompt="a cat", steps=15)] * 8 + QUICK
     source = batches.write(Path("rows.jsonl"), recipes)
-    command = [sys.executable, ROOT / "cli.py", "batch", source, "-o", OUT, "--device", "cpu"]
+    command = [*TRIPTYCH, "batch", source, "-o", OUT, "--device", "cpu"]
     with subprocess.Popen(command) as process:
         batches.wait_for_files(OUT, 3, process)
         process.kill()

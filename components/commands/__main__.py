@@ -1,0 +1,18 @@
+"""The `triptych` command. Each subcommand is a function in a module beside this one.
+
+Nothing slow is imported before `main` has prepared for Ctrl-C.
+"""
+
+from components.commands.interrupts import quiet_during_imports
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a subcommand. An error becomes one line on standard error, and Ctrl-C is quiet."""
+    with quiet_during_imports():
+        from components.commands.group import run_subcommand
+
+        run_subcommand(arguments)
+
+
+if __name__ == "__main__":
+    main()

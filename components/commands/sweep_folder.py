@@ -1,0 +1,46 @@
+"""Where `triptych sweep` keeps its runs while it works, so that the same command can go on."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from components.commands.terminal import print_notes
+from pipelines.core.recipe import RANDOM_SEED_LIMIT
+from pipelines.tools.batch.manifest import Manifest, open_manifest
+from pipelines.tools.batch.rows import short_hash
+from pipelines.tools.sweep.plan import Sweep
+from pipelines.tools.sweep.running import BATCH_NAME
+
+
+@contextmanager
+def open_hidden_folder(sweep: Sweep, parent: Path, has_seed: bool) -> Iterator[Manifest]:
+    """Open a folder that is named after the sweep. Remove it unless a later try can use its runs.
+
+    Without `has_seed`, the sweep's seed was drawn just now, so it is no part of the name.
+    """
+    fields = sweep.to_dict() | ({} if has_seed else {"seed": None})
+    folder = parent / f".sweep-{short_hash(json.dumps(fields))}"
+    manifest = None
+    is_saved = False
+    try:
+        with open_manifest(folder, BATCH_NAME) as manifest:
+            yield manifest
+        is_saved = True
+    finally:
+        if manifest:  # else another sweep has the folder
+            done = sum(record["status"] == "done" for record in manifest.records.values())
+            if is_saved and done == len(sweep.runs):
+                shutil.rmtree(folder)
+            elif done:
+                print_notes(
+                    [f"{folder} has the finished runs. The same command goes on from them."]
+                )
+            elif not any(folder.glob("0*")):  # it may have stopped before reading its records
+                shutil.rmtree(folder)
+
+
+def lasting_seed(manifest: Manifest) -> int:
+    """Return a random seed that is the same for every try in this folder."""
+    return int(short_hash(manifest.salt), 16) % RANDOM_SEED_LIMIT

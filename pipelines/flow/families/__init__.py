@@ -1,0 +1,1 @@
+"""The families of flow models, each whole in one folder."""

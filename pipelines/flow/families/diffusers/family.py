@@ -1,0 +1,85 @@
+"""The family of diffusers' pipelines."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from PIL import Image
+
+from pipelines.core.entry import ModelEntry, ModelFiles
+from pipelines.core.traces import BranchName
+from pipelines.flow.families.diffusers.guidance import (
+    describe_call,
+    guidance_of,
+    runs_negative_branch,
+)
+from pipelines.flow.family import Drawing, Family, PictureRequest, Size
+from pipelines.flow.settings import FlowSettings
+
+TEXT_TOKENS = 512  # about what most pipelines pad a prompt to
+ATTENTION_SHARE = 0.3  # of the linear layers' arithmetic, at about a million pixels
+
+
+class DiffusersFamily(Family):
+    """The pipeline brings its own text encoders, guidance, schedule and VAE."""
+
+    def loader(self) -> Callable[[ModelEntry, Any], Any]:
+        from pipelines.flow.families.diffusers.model import load_pipeline_model
+
+        return load_pipeline_model
+
+    def fit_input(self, settings: FlowSettings, image: Image.Image) -> Image.Image:
+        return image.resize(self.fitted_size(settings, image.size), Image.Resampling.LANCZOS)
+
+    def fitted_size(self, settings: FlowSettings, size: Size) -> Size:
+        step = settings.entry.patch_size
+        scale = min(1, settings.max_input_size / max(size))
+        width, height = (step * max(1, round(side * scale / step)) for side in size)
+        return width, height
+
+    def branches(self, settings: FlowSettings) -> list[BranchName]:
+        call = describe_call(settings)
+        return ["negative", "prompt"] if call.has_branches and guidance_of(call).order else []
+
+    def passes_per_step(self, settings: FlowSettings) -> int:
+        return 2 if runs_negative_branch(settings) else 1
+
+    def unguided_cfg(self, entry: ModelEntry) -> float:
+        return entry.pipeline.unguided_cfg if entry.pipeline else 1
+
+    def describe_guidance(self, settings: FlowSettings, time: float) -> str:
+        call = describe_call(settings)
+        if not call.cfg_argument:
+            return "it is distilled, and needs no guidance"
+        if not call.has_branches:
+            return f"it learned to imitate a guidance of {settings.cfg:g} in one pass"
+        if not runs_negative_branch(settings):
+            return "with no guidance"
+        return f"by the pipeline's own rule, at {settings.cfg:g}"
+
+    def flops_per_step(self, settings: FlowSettings, output_pixels: int) -> float:
+        call = describe_call(settings)
+        pictures = 1 + len(settings.image) if call.reads_images else 1
+        tokens = TEXT_TOKENS + pictures * output_pixels / call.size_step**2
+        flops_per_token = 2 * call.parameter_count * (1 + ATTENTION_SHARE)
+        return self.passes_per_step(settings) * tokens * flops_per_token
+
+    def draw(self, model: Any, request: PictureRequest) -> Drawing:
+        from pipelines.flow.families.diffusers.drawing import draw
+
+        return draw(model, request)
+
+    def autoencoder(self, model: Any) -> Any:
+        return getattr(model.pipe, "vae", None)
+
+    def preview(self, model: Any, latents: Any) -> Any:
+        from pipelines.flow.sketches import sketch_pixels
+
+        return sketch_pixels(latents)
+
+    def apply_lora(
+        self, model: Any, files: ModelFiles, scale: float, run: Any
+    ) -> AbstractContextManager[None]:
+        from pipelines.flow.families.diffusers.lora import apply_lora
+
+        return apply_lora(model, files, scale)

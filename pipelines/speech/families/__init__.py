@@ -1,0 +1,1 @@
+"""The families of speech models, each whole in one folder."""

@@ -1,0 +1,392 @@
+"""A whole run of Fun-CosyVoice3 or Fun-CineForge: text to tokens, to a mel, to sound."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pipelines.core.errors import GenerationError, InputError
+from pipelines.core.events import Event, Progress, Sound, Stream
+from pipelines.core.traces import Draw
+from pipelines.files.clips import SAMPLE_VOICE, Clip
+from pipelines.files.spool import Samples
+from pipelines.models.speech_lm import END_TOKEN, SOUND_TOKENS, SPEECH_VOCAB_SIZE
+from pipelines.runtime.pool import POOL
+from pipelines.runtime.state import RunState
+from pipelines.speech.decode import Context, Decoded, decode_steps
+from pipelines.speech.dubbing import Render, dub
+from pipelines.speech.families.cosyvoice import prompts, timeline
+from pipelines.speech.families.cosyvoice.checkpoint import CosyVoiceModel, load_cosyvoice_model
+from pipelines.speech.families.cosyvoice.hift import SAMPLE_RATE
+from pipelines.speech.families.cosyvoice.mel import sound_tokens
+from pipelines.speech.families.cosyvoice.streaming import PassageStream
+from pipelines.speech.families.cosyvoice.synthesis import Synthesizer
+from pipelines.speech.families.cosyvoice.text import TextPreparer
+from pipelines.speech.families.cosyvoice.voice_features import VoiceFeatures, voice_features
+from pipelines.speech.given_tokens import decode_given_tokens
+from pipelines.speech.language_models import NativeLM
+from pipelines.speech.layout import Ids, PlacedCue, TokenRows, id_rows, marked_speakers, placed_cues
+from pipelines.speech.reading.notes import list_some
+from pipelines.speech.result import SpeechResult
+from pipelines.speech.sampler import SpeechSampler
+from pipelines.speech.script import Cue
+from pipelines.speech.segments import parse_segments
+from pipelines.speech.settings import SpeechSettings
+from pipelines.speech.token_text import require_in_vocabulary
+from pipelines.speech.tracing import SpokenPassage, TextSpan
+from pipelines.speech.track import Track
+
+MAX_PASSAGE_LENGTH = 2000  # speech tokens; the models write no more at once
+NO_SAMPLES = np.zeros(0, np.int16)
+
+Returned = TypeVar("Returned")
+# Gives the progress to report, from the steps done in one stage, their total and their unit.
+Reporter = Callable[[int, int, str], Progress]
+
+
+class Voice(NamedTuple):
+    """A clip as the models see it, and what it says."""
+
+    features: VoiceFeatures
+    transcript: str
+
+
+class MadePassage(NamedTuple):
+    """A passage of a cue, which lacks only a speed to become sound."""
+
+    decoded: Decoded
+    text: str
+    mel: Tensor | None  # None if it makes no sound
+
+
+@torch.inference_mode()
+def generate(settings: SpeechSettings, run: RunState) -> Stream:
+    """Yield progress, with `stream` also pieces of sound, and then the `SpeechResult`."""
+    run.notes += _notes_on_settings(settings)
+    with POOL.lease(run, load_cosyvoice_model) as model:
+        speech = _Speech(model, settings, run)
+        if settings.tokens:
+            _check_given_tokens(settings.tokens)
+            yield from decode_given_tokens(settings, speech)
+        elif settings.script:
+            yield from dub(
+                settings, speech.speak_cue, speech.track, run.notes, renders_share_noise=True
+            )
+        else:
+            yield from speech.speak_text()
+    yield speech.result()
+
+
+class _Speech:
+    """The state of one run. Passages are finished one by one, so memory stays level."""
+
+    def __init__(self, model: CosyVoiceModel, settings: SpeechSettings, run: RunState) -> None:
+        with run.time_stage("condition"):
+            self.texts = TextPreparer(model, settings)
+        instruction = self.texts.without_template(settings.instruction)
+        self.model = model
+        self.settings = settings.model_copy(update={"instruction": instruction})
+        self.run = run
+        self.family = settings.entry.family
+        self.synthesizer = Synthesizer(model, settings, run)
+        self.track = Track(SAMPLE_RATE, run.options)
+        self._generator = torch.Generator().manual_seed(settings.seed)
+        self._voices: dict[str, Voice] = {}  # by the speaker's name in lower case
+        self._tokens: list[int] = []
+        self._final_eos: int | None = None
+        self._passage_count = 0
+        self._silent_count = 0
+        self._cut_lengths: list[int] = []  # of the passages that a limit ended
+
+    def speak_text(self) -> Iterator[Event]:
+        """Speak the recipe's text, passage by passage."""
+        settings = self.settings
+        voice = self._voice("")
+        with self.run.time_stage("condition"):
+            texts = self.texts.split(settings.text)
+        if not texts:
+            raise InputError("The text is empty. Say what to speak.")
+        self.track.start_text(self.texts.spoken[-1])
+
+        passages = self._passages(settings, [each.text for each in texts], voice)
+        for index, passage in enumerate(self.run.time_iteration("condition", passages)):
+            if texts[index].starts_paragraph and self.track.length:
+                pause = np.zeros(round(settings.paragraph_pause * SAMPLE_RATE), np.int16)
+                self.track.add_silence(len(pause))
+                yield from self.play(pause)
+            report = _reporter(index, len(texts))
+            stream = self._new_stream(voice)
+            decoded = yield from self._sample(passage, report, stream)
+            yield from self._add_to_track(decoded, passage.text, voice, report, stream)
+
+    def speak_cue(self, cue: Cue, progress: Progress) -> Generator[Event, None, Render | None]:
+        """Sample a cue's tokens and make its mel, and return what turns that into sound."""
+        voice = self._voice(cue.speaker)
+        with self.run.time_stage("condition"):
+            texts = [each.text for each in self.texts.split(cue.text)]
+        if not texts:
+            return None
+        self.track.start_text(self.texts.spoken[-1])
+        seed = self.settings.seed + cue.number  # so that editing one cue changes no other
+        self._generator.manual_seed(seed)
+        self.synthesizer.generator.manual_seed(seed)
+
+        report = _always(progress)
+        settings = self.settings
+        if self.family == "funcineforge":
+            settings = timeline.settings_for_cue(settings, cue)
+        made: list[MadePassage] = []
+        speaker = timeline.speaker_number(settings.cues, cue)
+        for passage in self._passages(settings, texts, voice, speaker):
+            decoded = yield from self._sample(passage, report, stream=None)
+            mel = yield from self._make_mel(decoded, voice, report)
+            made.append(MadePassage(decoded, passage.text, mel))
+
+        render = self._cue_renderer(made)
+        if any(each.mel is not None for each in made):
+            return render
+        for silent in render(settings.speed):  # so that the track has all of the run's tokens
+            self.track.add_passage(silent)
+        return None
+
+    def decode_passage(self, ids: Ids, index: int, count: int) -> Iterator[Event]:
+        """Add the sound of one of the recipe's own `count` passages."""
+        voice = self._voice("")
+        report = _reporter(index, count)
+        yield from self._add_to_track(_as_decoded(ids), "", voice, report, self._new_stream(voice))
+
+    def decode_cue(self, cue: PlacedCue, progress: Progress) -> Generator[Event, None, Render]:
+        """Make the mel of one of the recipe's own cues, and return what turns that into sound."""
+        voice = self._voice(cue.speaker)
+        self.synthesizer.generator.manual_seed(self.settings.seed + cue.number)
+        made = []
+        for decoded in map(_as_decoded, cue.passages):
+            mel = yield from self._make_mel(decoded, voice, _always(progress))
+            made.append(MadePassage(decoded, "", mel))
+        return self._cue_renderer(made)
+
+    def play(self, samples: Samples) -> Iterator[Sound]:
+        """Yield some samples as a `Sound`, if this run is streamed and the caller wants them."""
+        if self.settings.stream and self.run.options.previews and len(samples):
+            yield Sound(samples, SAMPLE_RATE)
+
+    def result(self) -> SpeechResult:
+        """Return the result, once all has been spoken."""
+        if self._silent_count == self._passage_count:
+            raise GenerationError(
+                "The model ended before it made a sound. Raise the minimum tokens, or try "
+                "another seed."
+            )
+        tokens = self._tokens
+        if self.settings.include_eos and self._final_eos is not None:
+            tokens = [*tokens, self._final_eos]
+        self.run.notes += self.texts.notes() + self._notes_on_passages()
+        run_fields = self.run.result_fields(self.model.fingerprint)
+        return SpeechResult(
+            tokens=tokens,
+            hit_eos=not self._cut_lengths,
+            **self.track.result_fields(run_fields["recipe"]),
+            **run_fields,
+        )
+
+    def _voice(self, speaker: str) -> Voice:
+        """Return a speaker's own voice, or else the recipe's."""
+        settings = self.settings
+        clips = {each.name.casefold(): each.clip for each in settings.speaker}
+        name = speaker.casefold() if speaker.casefold() in clips else ""
+        if name not in self._voices:
+            clip = clips.get(name) or settings.voice or Clip.load(SAMPLE_VOICE)
+            transcript = settings.voice_text if settings.voice and not name else clip.text
+            with self.run.time_stage("condition"):
+                features = voice_features(self.model, clip)
+                self._voices[name] = Voice(features, self.texts.transcript(transcript))
+        return self._voices[name]
+
+    def _passages(
+        self, settings: SpeechSettings, texts: list[str], voice: Voice, speaker: int = 1
+    ) -> Iterator[prompts.Passage]:
+        if self.family == "funcineforge":
+            return prompts.cineforge_passages(self.model, settings, texts, speaker)
+        clip_tokens = voice.features.tokens
+        return prompts.cosyvoice_passages(
+            self.model, settings, texts, voice.transcript, clip_tokens
+        )
+
+    def _new_stream(self, voice: Voice) -> PassageStream | None:
+        return PassageStream(self.synthesizer, voice.features) if self.settings.stream else None
+
+    def _sample(
+        self, passage: prompts.Passage, report: Reporter, stream: PassageStream | None
+    ) -> Generator[Event, None, Decoded]:
+        """Return a passage's tokens. With a stream, play each chunk as soon as it has enough."""
+        lm = NativeLM(self.model.network)
+        sampler = SpeechSampler.from_settings(self.settings, self.run.options)
+        steps = decode_steps(lm, passage.prompt, passage.config, sampler, self._generator)
+        tokens: list[int] = []
+        while True:
+            with self.run.time_stage("sample"):
+                try:
+                    draw = next(steps)
+                except StopIteration as stop:
+                    decoded: Decoded = stop.value
+                    return replace(decoded, context=Context())  # this frees its KV cache
+            tokens.append(draw.token)
+            progress = report(len(tokens), passage.config.max_length, "token")
+            yield progress
+            if stream and draw.token not in passage.config.eos_tokens:
+                sounds = sound_tokens(tokens, self.family)
+                yield from self._play_due_chunks(stream, sounds, _always(progress))
+
+    def _play_due_chunks(
+        self, stream: PassageStream, tokens: list[int], report: Reporter
+    ) -> Iterator[Event]:
+        while stream.has_chunk(tokens):
+            samples = yield from self._report_steps(stream.next_chunk(tokens), report)
+            yield from self.play(samples)
+
+    def _make_mel(
+        self, decoded: Decoded, voice: Voice, report: Reporter
+    ) -> Generator[Progress, None, Tensor | None]:
+        """Count a finished passage, and return its mel. None if it makes no sound."""
+        tokens = self._count_passage(decoded)
+        if not tokens:
+            return None
+        steps = self.synthesizer.make_mel(tokens, voice.features)
+        return (yield from self._report_steps(steps, report))
+
+    def _add_to_track(
+        self,
+        decoded: Decoded,
+        text: str,
+        voice: Voice,
+        report: Reporter,
+        stream: PassageStream | None,
+    ) -> Iterator[Event]:
+        """Make a finished passage's sound, or with a stream what it still lacks."""
+        samples = NO_SAMPLES
+        if stream is None:
+            mel = yield from self._make_mel(decoded, voice, report)
+            if mel is not None:
+                samples = self.synthesizer.make_sound(mel, self.settings.speed)
+        else:
+            tokens = self._count_passage(decoded)
+            if tokens:
+                yield from self._play_due_chunks(stream, tokens, report)
+                rest = yield from self._report_steps(stream.last_chunk(tokens), report)
+                yield from self.play(rest)
+                samples = stream.samples
+        self.track.add_passage(self._spoken(decoded, text, samples))
+
+    def _report_steps(
+        self, steps: Generator[None, None, Returned], report: Reporter
+    ) -> Generator[Progress, None, Returned]:
+        """Yield progress after each step of the mel flow, and return what the steps return."""
+        done = 0
+        with closing(steps):
+            while True:
+                try:
+                    next(steps)
+                except StopIteration as stop:
+                    returned: Returned = stop.value
+                    return returned
+                done += 1
+                yield report(done, self.settings.mel_steps, "step")
+
+    def _count_passage(self, decoded: Decoded) -> list[int]:
+        """Add a finished passage to the run's counts, and return the tokens that make its sound."""
+        tokens = sound_tokens(decoded.tokens_without_eos, self.family)
+        self._tokens += decoded.tokens_without_eos
+        self._final_eos = decoded.tokens[-1] if decoded.hit_eos else None
+        self._passage_count += 1
+        self._silent_count += not tokens
+        if not decoded.hit_eos:
+            self._cut_lengths.append(len(decoded.tokens))
+        return tokens
+
+    def _spoken(self, decoded: Decoded, text: str, samples: Samples) -> SpokenPassage:
+        tokens = sound_tokens(decoded.tokens_without_eos, self.family)
+        draws = range(len(decoded.draws))
+        spans = (
+            [TextSpan(text, draws, is_word=False, hit_limit=not decoded.hit_eos)] if text else []
+        )
+        return SpokenPassage(
+            decoded.draws, tokens, samples, spans=spans, ids=decoded.tokens_without_eos
+        )
+
+    def _cue_renderer(self, made: list[MadePassage]) -> Render:
+        def render(speed: float) -> list[SpokenPassage]:
+            passages = []
+            for decoded, text, mel in made:
+                samples = NO_SAMPLES if mel is None else self.synthesizer.make_sound(mel, speed)
+                passages.append(self._spoken(decoded, text, samples))
+            return passages
+
+        return render
+
+    def _notes_on_passages(self) -> list[str]:
+        notes = []
+        if self._cut_lengths:
+            notes.append(
+                f"Cut off {len(self._cut_lengths)} of {self._passage_count} passages at the limit "
+                f"of {max(self._cut_lengths)} tokens."
+            )
+        if self._silent_count:
+            notes.append(f"{self._silent_count} of {self._passage_count} passages came out silent.")
+        return notes
+
+
+def _reporter(index: int, passage_count: int) -> Reporter:
+    """Report the tokens and steps of a lone passage. Of several, count the passages."""
+    return Progress if passage_count == 1 else _always(Progress(index, passage_count, "passage"))
+
+
+def _always(progress: Progress) -> Reporter:
+    """Report the same progress at every step, which still lets the run be stopped there."""
+    return lambda done, total, unit: progress
+
+
+def _check_given_tokens(given: TokenRows) -> None:
+    require_in_vocabulary(given, SPEECH_VOCAB_SIZE)
+    rows = id_rows(given)
+    for row in rows:
+        if len(row) > MAX_PASSAGE_LENGTH:
+            raise InputError(
+                f"A passage may have {MAX_PASSAGE_LENGTH} tokens, not {len(row)}. Put a semicolon "
+                "or a new line between passages."
+            )
+    if all(token >= SOUND_TOKENS for row in rows for token in row):
+        raise InputError(
+            f"None of these tokens is a sound: those are the ids below {SOUND_TOKENS}."
+        )
+
+
+def _as_decoded(ids: Ids) -> Decoded:
+    """Return a given passage as if the model had written it and ended."""
+    ended = [*ids, END_TOKEN]
+    return Decoded(ended, hit_eos=True, draws=[Draw(token) for token in ended])
+
+
+def _notes_on_settings(settings: SpeechSettings) -> list[str]:
+    notes = []
+    with_clips = {each.name.casefold() for each in settings.speaker}
+    speakers = {cue.speaker.casefold() for cue in settings.cues if cue.has_words}
+    speakers = speakers or {cue.speaker.casefold() for cue in placed_cues(settings.tokens)} or {""}
+    unvoiced = [
+        name for name in marked_speakers(settings.tokens) if name.casefold() not in with_clips
+    ]
+    if unvoiced:
+        notes.append(f"These tokens were made with a clip for {list_some(unvoiced, ', ')}.")
+    if settings.voice is None and not with_clips:
+        notes.append("No voice clip was given, so this is the sample voice.")
+    elif settings.voice is None and speakers - with_clips:
+        notes.append("The cues whose speaker has no clip are in the sample voice.")
+    if settings.instruction.strip() and settings.voice_text.strip():
+        notes.append("With an instruction the model does not use the clip's transcript.")
+    last_end = max((segment.end for segment in parse_segments(settings.segments)), default=0)
+    if 0 < settings.duration < last_end:
+        notes.append(f"The segments run to {last_end} s, past the duration.")
+    return notes

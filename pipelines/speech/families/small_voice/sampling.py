@@ -1,0 +1,116 @@
+"""Sampling the built-in voice's tokens, one phoneme at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from pipelines.core.recipe import RunOptions
+from pipelines.core.traces import Draw
+from pipelines.models.phonemes import MARKS, Phoneme
+from pipelines.speech.decode import DecodeConfig, decode_steps
+from pipelines.speech.families.small_voice.checkpoint import BuiltInVoice
+from pipelines.speech.families.small_voice.reader import PronouncedSentence
+from pipelines.speech.language_models import NativeLM
+from pipelines.speech.sampler import SpeechSampler
+from pipelines.speech.settings import SpeechSettings
+from pipelines.speech.tracing import TextSpan
+
+
+@dataclass
+class SentenceTokens:
+    """The tokens of one sentence so far."""
+
+    tokens: list[int] = field(default_factory=list)  # without end tokens
+    draws: list[Draw] = field(default_factory=list)  # with them
+    words: list[TextSpan] = field(default_factory=list)
+
+
+@dataclass
+class Tally:
+    """What a whole run has sampled."""
+
+    tokens: list[int] = field(default_factory=list)  # without end tokens
+    phonemes_done: int = 0
+    phonemes_cut_off: int = 0  # that reached their limit without an end token
+    reached_max_tokens: bool = False  # with words still to say
+    final_eos: int | None = None  # the token that ended the speech, unless a limit did
+
+
+class Utterance:
+    """Samples the sentences of one text, or of one cue, in order."""
+
+    def __init__(
+        self,
+        voice: BuiltInVoice,
+        settings: SpeechSettings,
+        sentences: Sequence[PronouncedSentence],
+        seed: int,
+        tally: Tally,
+        options: RunOptions,
+    ) -> None:
+        self.voice = voice
+        self.settings = settings
+        self.tally = tally
+        self.is_over = False  # the maximum has ended it early
+        self._lm = NativeLM(voice.network)
+        self._sampler = SpeechSampler.from_settings(settings, options)
+        self._config = DecodeConfig.from_settings(settings, [voice.end_token])
+        self._generator = torch.Generator().manual_seed(seed)
+        self._phonemes_left = sum(len(sentence.phonemes) for sentence in sentences)
+        self._token_count = 0
+
+    def sample(self, sentence: PronouncedSentence, sampled: SentenceTokens) -> Iterator[Draw]:
+        """Add a sentence's tokens to `sampled`, and yield each draw.
+
+        Each phoneme is one call of the decode loop, which an end token stops. The calls of a
+        sentence share one KV cache.
+        """
+        settings = self.settings
+        tally = self.tally
+        tokens_left = settings.max_tokens - (0 if settings.is_long_text else self._token_count)
+        words = iter(sentence.words)
+        word_start = 0  # among the sentence's draws
+        context = None
+        prompts = _embed_phonemes(self.voice, sentence.phonemes).split(1)
+        for phoneme, prompt in zip(sentence.phonemes, prompts, strict=True):
+            # Every phoneme gets a token. The last is held until the speech has its minimum length.
+            self._phonemes_left -= 1
+            is_last = self._phonemes_left == 0
+            min_length = max(1, settings.min_tokens - self._token_count) if is_last else 1
+            phoneme_limit = min_length - 1 + self.voice.max_tokens_per_phoneme
+            max_length = min(phoneme_limit, tokens_left)
+            config = replace(self._config, min_length=min_length, max_length=max_length)
+
+            decoded = yield from decode_steps(
+                self._lm, prompt, config, self._sampler, self._generator, context, sampled.tokens
+            )
+            context = decoded.context
+            new_tokens = decoded.tokens_without_eos
+            sampled.tokens += new_tokens
+            sampled.draws += decoded.draws
+            if phoneme.ends_word:
+                word = next(words)
+                draws = range(word_start, len(sampled.draws))
+                sampled.words.append(TextSpan(word.text, draws, word.typed))
+            if phoneme.ends_word or phoneme.symbol in MARKS:
+                word_start = len(sampled.draws)
+
+            self._token_count += len(new_tokens)
+            tokens_left -= len(new_tokens)
+            tally.tokens += new_tokens
+            tally.phonemes_done += 1
+            tally.phonemes_cut_off += len(new_tokens) == phoneme_limit
+            tally.final_eos = decoded.tokens[-1] if is_last and decoded.hit_eos else None
+            if not tokens_left:
+                sampled.words += [TextSpan(word.text, range(0), word.typed) for word in words]
+                tally.reached_max_tokens = True
+                self.is_over = not settings.is_long_text
+                return
+
+
+def _embed_phonemes(voice: BuiltInVoice, sentence: list[Phoneme]) -> torch.Tensor:
+    """Return the embeddings [phonemes, width] that prompt the language model, one at a time."""
+    device = voice.encoder.symbol.weight.device
+    ids = torch.tensor([[phoneme.id for phoneme in sentence]], device=device)
+    return voice.encoder(ids, ids.new_tensor([len(sentence)]))[0]

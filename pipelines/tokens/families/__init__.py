@@ -1,0 +1,1 @@
+"""The families of image-token models, each whole in one folder."""

@@ -1,0 +1,1 @@
+"""LlamaGen: class-conditioned and text-conditioned image tokens."""
