@@ -18,7 +18,7 @@ from gguf import GGMLQuantizationType
 from benchmarks.decoders import SPEECH_PROMPT, SPEECH_ROPE, SpeechTokens
 from benchmarks.timing import machine, medians
 from pipelines.backend.device import HOST, Backend
-from pipelines.models.speech_lm import SPEECH_VOCAB_SIZE
+from pipelines.speech.families.cosyvoice.speech_lm import SPEECH_VOCAB_SIZE
 
 # Both sides have groups of 32 weights with a 16-bit scale.
 PEER_FORMATS = {"int8": GGMLQuantizationType.Q8_0, "int4": GGMLQuantizationType.Q4_0}

@@ -34,9 +34,9 @@ SPEECH_RECIPE = {
 def write_random_model(name: str, folder: Path) -> None:
     """Write the catalog's model of this name into a new folder."""
     entry = registry.find_model(None, name)
-    if entry.family == "cosyvoice3":
+    if name == "fun-cosyvoice3":
         stand_in.write_cosyvoice(folder, stand_in.BUNDLED / "speech" / "tiny")
-    elif entry.family == "omnigen":
+    elif name == "omnigen-v1":
         shutil.copytree(stand_in.BUNDLED / "omnigen" / "original", folder)
 
     paths = {

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pipelines.catalog import registry
 from pipelines.core.errors import InputError
 from pipelines.core.recipe import Recipe
 from pipelines.flow.recipe import FlowRecipe
@@ -10,6 +11,9 @@ from pipelines.speech.recipe import SpeechRecipe
 from pipelines.tokens.recipe import TokensRecipe
 
 RECIPE_CLASSES: tuple[type[Recipe], ...] = (FlowRecipe, TokensRecipe, SpeechRecipe)
+
+# Not in the catalog itself: a family imports its kind's settings, which import the catalog.
+registry.list_releases(recipe_class.kind_name() for recipe_class in RECIPE_CLASSES)
 
 
 def find_recipe_class(kind: object) -> type[Recipe]:

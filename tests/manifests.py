@@ -45,17 +45,25 @@ def llamagen(file, layers=None):
     return expand(manifest["shapes"], layers or manifest.get("n_layer"))
 
 
+def family_name(entry):
+    """The name of the folder that holds a catalog entry's family."""
+    return type(entry.family).__module__.split(".")[-2]
+
+
 def of(entry):
     """For each of a catalog entry's parts that has a manifest."""
-    if entry.family == "bagel":
+    if family_name(entry) == "bagel":
         return {"weights": bagel("ema"), "vae": bagel("ae")}
-    if entry.family == "llamagen":
+    if family_name(entry) == "llamagen":
         return {part: llamagen(entry.files[part].path) for part in ("weights", "vq")}
-    if entry.family == "omnigen":
+    if family_name(entry) == "omnigen":
         layouts = {"weights": omnigen_layout(entry), "vae": "vae"}
         return {part: OMNIGEN[name]["manifest"]["value"] for part, name in layouts.items()}
-    parts = COSYVOICE_PARTS if entry.family == "cosyvoice3" else CINEFORGE_PARTS
-    found = {part: SPEECH[entry.family]["manifests"][name]["value"] for part, name in parts.items()}
+    parts = COSYVOICE_PARTS if entry.family.variant == "cosyvoice3" else CINEFORGE_PARTS
+    found = {
+        part: SPEECH[entry.family.variant]["manifests"][name]["value"]
+        for part, name in parts.items()
+    }
     return {
         part: expand(manifest["keys"], int(manifest.get("i", "0").split("..")[-1]) + 1)
         for part, manifest in found.items()
@@ -67,9 +75,9 @@ def omnigen_layout(entry):
 
 
 def configs(entry):
-    if entry.family == "bagel":
+    if family_name(entry) == "bagel":
         return {"config": BAGEL["llm_config"]["value"], "vit_config": BAGEL["vit_config"]["value"]}
-    if entry.family == "omnigen":
+    if family_name(entry) == "omnigen":
         own = OMNIGEN[omnigen_layout(entry)]
         vae = OMNIGEN["vae"]["config"]["value"] | OMNIGEN["vae"]["config_rest"]["value"]
         return {

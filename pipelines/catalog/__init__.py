@@ -1,4 +1,4 @@
-"""The models that recipes may name: their entries, their downloads and their folder layouts.
+"""The list of models that recipes may name: finding them, downloading them, and reading folders.
 
-Internal. Nothing here imports torch.
+Internal. Nothing here imports torch, or knows one family from another.
 """

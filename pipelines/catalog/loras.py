@@ -3,15 +3,17 @@
 import re
 from pathlib import Path, PurePosixPath
 
+from pipelines.catalog import families
 from pipelines.catalog.headers import tensor_shapes
 from pipelines.catalog.listing import Listing
+from pipelines.catalog.model_index import INDEX
 from pipelines.core.entry import ModelFiles
 from pipelines.core.errors import InputError
 
 PEFT_CONFIG = "adapter_config.json"
 PEFT_WEIGHTS = "adapter_model.safetensors"
 SUFFIX = ".safetensors"
-MODEL_CONFIGS = ("model_index.json", "config.json", "llm_config.json")
+MODEL_CONFIGS = (INDEX, "config.json")  # and whatever a family's layout calls its own
 # Adapters that people take for LoRAs, by their tensors' names. Reading one refuses it by its kind.
 OTHER_ADAPTERS = {
     "a DoRA": r"dora_scale|lora_magnitude_vector",
@@ -72,4 +74,8 @@ def _has_lora_keys(path: Path) -> bool:
 
 
 def _has_model_config(listing: Listing) -> bool:
-    return any(listing.find(path) for path in MODEL_CONFIGS)
+    paths = list(MODEL_CONFIGS)
+    for layout in families.layouts():
+        if "config" in layout.release.files:
+            paths += layout.paths_for("config")
+    return any(listing.find(path) for path in paths)

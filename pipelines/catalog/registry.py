@@ -3,18 +3,26 @@
 Only the host adds to it. A recipe holds a name, so no link or API call can point at other files.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pipelines.catalog import built_in, loras, published
+from pipelines.catalog import families, loras
 from pipelines.catalog.listing import Listing, list_files
 from pipelines.catalog.recognition import recognise_model
 from pipelines.core.entry import HubFile, ModelEntry, ModelFiles, find_entry
 from pipelines.core.errors import InputError
 
-_models = {entry.name: entry for entry in (*built_in.ENTRIES, *published.ENTRIES)}
+_models: dict[str, ModelEntry] = {}
 _loras: dict[str, ModelFiles] = {}
+
+
+def list_releases(kinds: Iterable[str]) -> None:
+    """Find the families of these kinds, and list the models that they name."""
+    families.scan(kinds)
+    for entry in families.releases():
+        if _models.setdefault(entry.name, entry) is not entry:
+            raise InputError(f"Two families' releases are named {entry.name}. Rename one.")
 
 
 def models(kind: str | None = None) -> list[ModelEntry]:
@@ -84,7 +92,7 @@ def listed_name(text: str) -> str | None:
     wanted = text.strip().casefold()
     names = [name for name in _models if name.casefold() == wanted]
     if not names:
-        names = [entry.name for entry in published.ENTRIES if hub_id(entry).casefold() == wanted]
+        names = [entry.name for entry in families.releases() if hub_id(entry).casefold() == wanted]
     if len(names) > 1:
         raise InputError(f"{text} has several models. Choose from: {', '.join(names)}.")
     return names[0] if names else None
@@ -118,7 +126,7 @@ def hub_id(entry: ModelEntry) -> str:
 
 def _register_model(listing: Listing) -> str:
     entry = recognise_model(listing)
-    if any(entry.name == other.name for other in (*built_in.ENTRIES, *published.ENTRIES)):
+    if any(entry.name == other.name for other in families.releases()):
         # People often name a folder after the model in it.
         entry = replace(entry, name=f"{entry.name}-local")
     listed = _models.setdefault(entry.name, entry)

@@ -1,4 +1,4 @@
-"""Strict loaders, which turn a catalog entry's files into networks that are ready to run.
+"""What the families' loaders share: reading files, mapping keys, and filling networks strictly.
 
 Internal. A loader takes an entry and a `Backend`, and returns an object that the pool can keep.
 """

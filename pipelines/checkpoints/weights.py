@@ -20,11 +20,8 @@ from pipelines.backend.quantization import quantized_size
 from pipelines.checkpoints.key_map import SAME_KEYS, KeyMap
 from pipelines.checkpoints.reading import WeightsFile
 from pipelines.checkpoints.sizes import require_host_memory
-from pipelines.models.causal_lm import CausalLM
-from pipelines.models.llamagen import LlamaGen
-from pipelines.models.transformer import TransformerConfig
+from pipelines.models.transformer import Autoregressive, TransformerConfig
 
-DECODERS = (CausalLM, LlamaGen)  # the networks that write one token at a time
 Network = TypeVar("Network", bound=nn.Module)
 
 
@@ -86,7 +83,7 @@ def load_weights(
         transformed = key_map.transform(key, tensor) if key_map.transform else tensor
         is_kept = _set_tensor(network, key, transformed, backend)
         spare = None if is_kept else tensor
-    if isinstance(network, DECODERS):
+    if isinstance(network, Autoregressive):
         network.llm.fuse()
     return network.eval()
 
@@ -120,7 +117,7 @@ def _set_tensor(network: nn.Module, key: str, tensor: Tensor, backend: Backend) 
         if backend.quantized_bits:
             layer.quantize(_layer_bits(key, backend.quantized_bits), backend.device)
         elif backend.device.type == "cpu":
-            layer.pack(for_decoding=isinstance(network, DECODERS))
+            layer.pack(for_decoding=isinstance(network, Autoregressive))
         return layer.kernel is None
     return True
 

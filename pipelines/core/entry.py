@@ -1,5 +1,6 @@
 """What is known of a model before it is downloaded or loaded. The catalog lists these entries."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,47 +54,54 @@ class PipelineCall:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelEntry:
-    """One model that recipes can name."""
+class ModelFamily(ABC):
+    """The code that loads and runs some models. Each kind's `Family` adds what its runs need.
+
+    Methods that need torch import it when they are called, so that listing the models is instant.
+    """
+
+    @abstractmethod
+    def load(self, entry: "ModelEntry", backend: Any) -> Any:
+        """Load a model on a `Backend`. The pool keeps it, and runs read its `fingerprint`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelDownload:
+    """What it takes to fetch a model and to credit it. A sweep's judge needs no more."""
 
     name: str
-    kind: str  # of the recipes that it runs
-    family: str  # decides which loader reads its files
     files: ModelFiles
     licence: str
     about: str  # Markdown, for the page
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelEntry(ModelDownload):
+    """One model that recipes can name."""
+
+    kind: str  # of the recipes that it runs
+    family: ModelFamily
     takes: frozenset[str] = frozenset()  # which of its recipe's `optional` knobs it supports
     defaults: Mapping[str, Any] = field(default_factory=dict)  # these replace the knobs' own
     ranges: Mapping[str, Range] = field(default_factory=dict)  # and so do these
     preselect_from_gpu_bytes: float = 0  # a GPU this large makes it the default; 0 is never
     weight_count: int = 0  # about how many are loaded, to judge its size before a download
     auto_precision: str | None = None  # what "auto" means for it, if not the device's default
+    can_quantize: bool = True  # whether it runs in int8 and int4, as Triptych's own networks do
+    vocabulary: Path | None = None  # the file of the only words that it knows, if it has few
+    shared_folder: Path | None = None  # one that it reads beside its own, as other models do
 
     # For image-token models.
     classes: tuple[str, ...] = ()  # their names, in the order of their labels
-    network_args: Mapping[str, Any] = field(default_factory=dict)  # sizes that its files omit
 
     # For flow models.
+    reads_images: bool = True  # whether it can be shown input images, and not only start from one
+    takes_several_images: bool = True
     trained_input_images: int = 3  # the most that one training example had
     patch_size: int = 16  # pixels along the side of one token
     profile: Path | None = None  # the TeaCache profile that comes with it
     edit_defaults: Mapping[str, Any] = field(default_factory=dict)  # these apply to input images
     pipeline: PipelineCall | None = None  # if diffusers runs it
-
-    @property
-    def reads_images(self) -> bool:
-        """Whether a flow model's network can be shown input images, and not only start from one."""
-        return self.pipeline is None or self.pipeline.reads_images
-
-    @property
-    def takes_several_images(self) -> bool:
-        """Whether a flow model can be given more than one input image."""
-        return self.reads_images and not (self.pipeline and self.pipeline.reads_one_image)
-
-    @property
-    def can_quantize(self) -> bool:
-        """Whether it runs in int8 and int4, which only Triptych's own networks do."""
-        return self.pipeline is None
 
     @property
     def built_in(self) -> bool:

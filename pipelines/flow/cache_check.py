@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from pipelines.core.traces import BranchName
-from pipelines.flow.family import PictureRequest
-from pipelines.flow.lookup import family_of
+from pipelines.flow.family import PictureRequest, family_of
 from pipelines.flow.settings import FlowSettings
 from pipelines.flow.tracing import Tracer
 from pipelines.runtime.pool import POOL
@@ -34,7 +33,7 @@ def velocities_with_and_without_cache(settings: FlowSettings) -> tuple[Tensor, T
             next(drawing)
         return recorder.velocity
 
-    with POOL.lease(run, family.loader()) as model:
+    with POOL.lease(run) as model:
         return first_velocity(model, kv_cache=True), first_velocity(model, kv_cache=False)
 
 

@@ -5,7 +5,7 @@ Methods that need torch import it when they are called, so that making a recipe 
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from PIL import Image
 
-from pipelines.core.entry import ModelEntry, ModelFiles
+from pipelines.core.entry import ModelEntry, ModelFamily, ModelFiles
+from pipelines.core.errors import InputError
 from pipelines.core.traces import BranchName
 from pipelines.flow.settings import FlowSettings
 from pipelines.teacache.gate import Gate
@@ -45,8 +46,8 @@ class PictureRequest:
     tracer: Tracer | None = None
 
 
-class Family(ABC):
-    """What differs between flow models. A model that `loader` gives has a `fingerprint`."""
+class Family(ModelFamily):
+    """What differs between flow models. Only `load` and `draw` have no default."""
 
     # Whether input images stand in the prompt, at their tags. Otherwise they are given beside it.
     uses_image_tags: ClassVar[bool] = False
@@ -54,26 +55,33 @@ class Family(ABC):
     size_giving_input: ClassVar[int] = 0
     # Whether a CFG below 1 mixes the prompt's branch with another. Otherwise it acts as 1 does.
     weakens_prompt_below_one: ClassVar[bool] = False
+    # Whether `sketch` gives the true picture. It then needs every channel of the latents.
+    has_exact_sketches: ClassVar[bool] = False
+    # What calibration's example prompts are about: assets/examples/prompts-TOPIC.txt.
+    prompt_topic: ClassVar[str] = "pictures"
 
     @abstractmethod
-    def loader(self) -> Callable[[ModelEntry, Any], Any]:
-        """Return the function that loads a model, given its entry and a `Backend`."""
+    def draw(self, model: Any, request: PictureRequest) -> Drawing:
+        """Denoise one picture step by step, and decode it."""
 
-    @abstractmethod
     def fit_input(self, settings: FlowSettings, image: Image.Image) -> Image.Image:
         """Return an input image at the size that the model will see."""
+        return image.resize(self.fitted_size(settings, image.size), Image.Resampling.LANCZOS)
 
-    @abstractmethod
     def fitted_size(self, settings: FlowSettings, size: Size) -> Size:
         """Return the size that `fit_input` gives to an image of this size."""
+        step = settings.entry.patch_size
+        scale = min(1, settings.max_input_size / max(size))
+        width, height = (step * max(1, round(side * scale / step)) for side in size)
+        return width, height
 
-    @abstractmethod
     def branches(self, settings: FlowSettings) -> list[BranchName]:
         """Return the guidance branches that can be shown, the least conditioned first."""
+        return []
 
-    @abstractmethod
     def passes_per_step(self, settings: FlowSettings) -> int:
         """Return the most guidance branches that run in one step."""
+        return max(1, len(self.branches(settings)))
 
     def unguided_cfg(self, entry: ModelEntry) -> float:
         """Return the CFG at which only the prompt's branch runs."""
@@ -85,24 +93,36 @@ class Family(ABC):
             return f"by {settings.cfg:g}, and by {settings.image_cfg:g} for the image"
         return f"{settings.cfg:g} × as far that way"  # noqa: RUF001
 
-    @abstractmethod
     def flops_per_step(self, settings: FlowSettings, output_pixels: int) -> float:
         """Estimate the floating-point operations of one step of the full-size model, on average."""
-
-    @abstractmethod
-    def draw(self, model: Any, request: PictureRequest) -> Drawing:
-        """Denoise one picture step by step, and decode it."""
+        tokens = output_pixels / settings.entry.patch_size**2
+        return self.passes_per_step(settings) * tokens * 2 * settings.entry.weight_count
 
     def autoencoder(self, model: Any) -> Any:
-        """Return the network between pixels and latents, or None if the model has none."""
-        return model.codec.network
+        """Return the network between pixels and latents, if it may have to work in tiles."""
+        return None
 
-    def preview(self, model: Any, latents: Tensor) -> Tensor:
-        """Turn latents into pixels cheaply."""
-        return model.codec.preview(latents)
+    def sketch(self, entry: ModelEntry, latents: Tensor) -> Tensor:
+        """Turn latents [B, C, H, W] into pixels with no model loaded. The colours are false."""
+        return (latents[:, :3].repeat(1, 3, 1, 1)[:, :3] / 2).tanh()  # there may be fewer than 3
 
-    @abstractmethod
+    def preview(self, model: Any, entry: ModelEntry, latents: Tensor) -> Tensor:
+        """Turn latents [B, C, H, W] into pixels cheaply, during a run."""
+        return self.sketch(entry, latents)
+
+    def require_teacache(self, entry: ModelEntry) -> None:
+        """Refuse to calibrate a model whose steps TeaCache cannot skip."""
+        if "teacache" not in entry.takes:
+            raise InputError(f"{entry.name} takes no teacache, so there is nothing to calibrate.")
+
     def apply_lora(
         self, model: Any, files: ModelFiles, scale: float, run: RunState
     ) -> AbstractContextManager[None]:
-        """Put a LoRA on the model for the length of a `with` block."""
+        """Put a LoRA on the model for the length of a `with` block, if its entry takes `lora`."""
+        raise InputError(f"{run.recipe.model} takes no lora.")
+
+
+def family_of(entry: ModelEntry) -> Family:
+    """Return the family that runs a flow model."""
+    assert isinstance(entry.family, Family)
+    return entry.family

@@ -2,8 +2,7 @@
 
 from PIL import Image
 
-from pipelines.flow.family import Size
-from pipelines.flow.lookup import family_of
+from pipelines.flow.family import Size, family_of
 from pipelines.flow.settings import FlowSettings
 
 

@@ -14,13 +14,11 @@ from pipelines.checkpoints.sizes import require_room_on_gpu
 from pipelines.core.events import Event, Progress, Stream
 from pipelines.core.transparency import flatten
 from pipelines.files.picture_files import with_pixels
-from pipelines.flow.family import PictureRequest
+from pipelines.flow.family import PictureRequest, family_of
 from pipelines.flow.inputs import drawing_size, fit_input_images
-from pipelines.flow.lookup import family_of
 from pipelines.flow.masks import paste_repainted
 from pipelines.flow.result import FlowResult
 from pipelines.flow.settings import FlowSettings
-from pipelines.flow.sketches import has_exact_sketches
 from pipelines.flow.tiling import tiles_if_memory_is_short
 from pipelines.flow.trace_arrays import FullTracer
 from pipelines.flow.tracing import Tracer
@@ -43,6 +41,7 @@ def generate(
     Calibration passes `new_gate`, to put its own gates in the place of the recipe's TeaCache.
     """
     entry = settings.entry
+    family = family_of(entry)
     teacache = StepCacheFactory(settings.profile, settings.threshold)
     if new_gate is None and teacache.is_on:
         new_gate = teacache.new_cache
@@ -50,17 +49,17 @@ def generate(
     if run.options.full_trace:
         tracer = FullTracer(settings, run.options.max_trace_bytes)
     elif run.options.trace:
-        tracer = Tracer(channels=None if has_exact_sketches(entry) else SKETCHED_CHANNELS)
+        tracer = Tracer(channels=None if family.has_exact_sketches else SKETCHED_CHANNELS)
     if not settings.offload_model:
         require_room_on_gpu(entry, run.backend)
 
     images: list[Image.Image] = []
-    with POOL.lease(run, family_of(entry).loader()) as model, _lora_if_any(model, settings, run):
+    with POOL.lease(run) as model, _lora_if_any(model, settings, run):
         run.notes += _notes_on_settings(settings)
         input_images = fit_input_images(settings)
         size = drawing_size(settings, [image.size for image in input_images])
         previews = PreviewScheduler(run.options.previews)
-        autoencoder = family_of(entry).autoencoder(model)
+        autoencoder = family.autoencoder(model)
         sizes = [size, *(image.size for image in input_images)]
 
         for index in range(settings.count):
@@ -96,7 +95,7 @@ def _draw_picture(
     family = family_of(settings.entry)
 
     def render_preview(latents: Tensor) -> list[Image.Image]:
-        return [*map(flatten, finished), *to_images(family.preview(model, latents))]
+        return [*map(flatten, finished), *to_images(family.preview(model, settings.entry, latents))]
 
     with closing(family.draw(model, request)) as drawing:
         done = 0

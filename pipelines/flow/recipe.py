@@ -16,8 +16,8 @@ from pipelines.core.metrics import Metric
 from pipelines.core.recipe import RunOptions, Work
 from pipelines.core.traces import Arrays
 from pipelines.files.picture_files import open_picture_file
+from pipelines.flow.family import family_of
 from pipelines.flow.inputs import describe_sizes, estimate_drawn_pixels
-from pipelines.flow.lookup import family_of
 from pipelines.flow.masks import find_reading, open_mask_file
 from pipelines.flow.metrics import METRICS
 from pipelines.flow.settings import FlowSettings, own_profile
@@ -72,7 +72,7 @@ class FlowRecipe(FlowSettings):
 
     @classmethod
     def model_loader(cls, entry: ModelEntry) -> Callable[..., Any]:
-        return family_of(entry).loader()
+        return entry.family.load
 
     def generate(self, options: RunOptions) -> Stream:
         from pipelines.flow.pipeline import generate
@@ -120,7 +120,7 @@ class FlowRecipe(FlowSettings):
     @classmethod
     def sample_recipe(cls, entry: ModelEntry) -> Self:
         recipe = cls(model=entry.name, prompt="a fox on a blue background")
-        if entry.family == "emoji":
+        if entry.built_in:
             return recipe
         side = min(SAMPLE_SIDE, recipe.width)
         return recipe.changed(width=side, height=side, steps=min(SAMPLE_STEPS, recipe.steps))

@@ -5,10 +5,10 @@ from torch import Tensor, nn
 from pipelines.backend.cache import KVCache
 from pipelines.backend.kernels import Linear
 from pipelines.models.rotary import sequence_rotation
-from pipelines.models.transformer import Transformer, TransformerConfig
+from pipelines.models.transformer import Autoregressive, Transformer, TransformerConfig
 
 
-class CausalLM(nn.Module):
+class CausalLM(Autoregressive):
     """Token embeddings, the transformer and a head. The caller applies the first and the last."""
 
     def __init__(self, config: TransformerConfig, vocab_size: int, rope_base: float) -> None:
@@ -18,6 +18,11 @@ class CausalLM(nn.Module):
         self.embed_tokens = nn.Embedding(vocab_size, config.width)
         self.llm = Transformer(config)
         self.lm_head = Linear(config.width, vocab_size, bias=False)
+
+    @property
+    def drawn_embeddings(self) -> Tensor:
+        """The table [vocab, width] in which a token that the head has drawn is looked up."""
+        return self.embed_tokens.weight
 
     def forward(self, x: Tensor, cache: KVCache | None = None) -> Tensor:
         """Turn embeddings [B, T, width] that follow any cached ones into hidden states."""

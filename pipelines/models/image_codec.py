@@ -21,11 +21,8 @@ class ImageCodec(Protocol):
     def encode(self, pixels: Tensor, noise: Tensor) -> Tensor:
         """Sample the pixels' latents, using standard normal noise of the latents' shape."""
 
-    def decode(self, latents: Tensor) -> Tensor:
-        """Turn latents into pixels."""
-
-    def preview(self, latents: Tensor) -> Tensor:
-        """Turn latents into pixels cheaply. They may be smaller and rougher than `decode`'s."""
+    def decode(self, latents: Tensor, is_repainted: Tensor | None = None) -> Tensor:
+        """Turn latents into pixels. With a mask of their shape, only its pixels will be kept."""
 
 
 class StickerCodec:
@@ -39,11 +36,9 @@ class StickerCodec:
     def encode(self, pixels: Tensor, noise: Tensor) -> Tensor:
         return self.network.encode(pixels)  # it is deterministic, so it needs no noise
 
-    def decode(self, latents: Tensor) -> Tensor:
-        return self.network.decode(latents)
-
-    def preview(self, latents: Tensor) -> Tensor:
-        return self.decode(latents)  # which is cheap enough
+    def decode(self, latents: Tensor, is_repainted: Tensor | None = None) -> Tensor:
+        # It gives a picture one backdrop, which must not be a blend of the new colour and the old.
+        return self.network.decode(latents, None if is_repainted is None else is_repainted[:, 0])
 
 
 class KLCodec:
@@ -58,15 +53,10 @@ class KLCodec:
             posterior = self.network.encode(_channels_last(pixels)).latent_dist
         return (posterior.mean + posterior.std * noise) * self.network.config.scaling_factor
 
-    def decode(self, latents: Tensor) -> Tensor:
+    def decode(self, latents: Tensor, is_repainted: Tensor | None = None) -> Tensor:
         with temporarily_on(latents.device, self.network):
             unscaled = latents / self.network.config.scaling_factor
             return self.network.decode(_channels_last(unscaled)).sample.contiguous()
-
-    @staticmethod
-    def preview(latents: Tensor) -> Tensor:
-        """Show the first three channels as RGB: the shapes are true, the colours are not."""
-        return torch.tanh(latents[:, :3] / 2)
 
 
 def _channels_last(maps: Tensor) -> Tensor:

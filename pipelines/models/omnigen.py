@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipelines.models.rotary import Rotation, frequencies
+from pipelines.models.time_embedder import TimeEmbedder
 from pipelines.models.transformer import Transformer, TransformerConfig
 
 PATCH = 2  # latents along the side of one token
-TIME_FEATURES = 256
 
 
 @dataclass(frozen=True)
@@ -33,19 +33,6 @@ class LongRope:
         angles = positions[..., None] * frequencies(len(short), self.base, short.device) / factors
         stretch = math.log(self.max_positions / self.threshold) / math.log(self.threshold)
         return Rotation.from_angles(angles, amplitude=math.sqrt(1 + stretch))
-
-
-class TimeEmbedder(nn.Sequential):
-    """Sinusoidal features of the time, and an MLP."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__(nn.Linear(TIME_FEATURES, width), nn.SiLU(), nn.Linear(width, width))
-
-    def forward(self, t: Tensor) -> Tensor:
-        """Embed float32 times [B] as one token each, [B, 1, width]."""
-        angles = t[:, None, None] * frequencies(TIME_FEATURES // 2, 10_000, t.device)
-        features = torch.cat([angles.cos(), angles.sin()], dim=-1)
-        return super().forward(features.to(next(self.parameters()).dtype))
 
 
 class OmniGen(nn.Module):

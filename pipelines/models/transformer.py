@@ -195,3 +195,9 @@ class Transformer(nn.Module):
 
 def _call_with_weights(block: nn.Module, weights: dict[str, Tensor], *args: object) -> Tensor:
     return functional_call(block, weights, args)
+
+
+class Autoregressive(nn.Module):
+    """A network that writes one token at a time. Its weights are loaded for the fused step."""
+
+    llm: Transformer

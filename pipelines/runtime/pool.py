@@ -77,7 +77,7 @@ class ModelPool:
         self._loading_lock = threading.Lock()  # two loads at once would count on the same memory
 
     @contextmanager
-    def lease(self, run: RunState, loader: Loader[Model]) -> Iterator[Model]:
+    def lease(self, run: RunState, loader: Loader[Any] | None = None) -> Iterator[Any]:
         """Lend the recipe's model to a run, loaded on its backend. Other runs of it must wait."""
         recipe = run.recipe
         loaded = self.models.setdefault(recipe.model, LoadedModel())
@@ -85,6 +85,7 @@ class ModelPool:
             loaded.last_used = time.monotonic()
             try:
                 with run.time_stage("load"):
+                    loader = loader or recipe.entry.family.load
                     self.load(recipe.entry, loader, run.backend, recipe.offload_model)
                 yield loaded.model
             except (MemoryError, RuntimeError) as error:

@@ -1,5 +1,5 @@
 """Text to speech tokens, and speech tokens to a waveform. Internal.
 
-The knobs, the decode loop and the sampler here serve every speech model. `built_in/` and
-`cosyvoice/` each have the pipeline of one family, and whatever only that family needs.
+Start at `settings.py` for the knobs, `pipeline.py` for a whole run, and `decode.py` for the loop.
+`family.py` says what a family of models must provide, and each family has a folder.
 """

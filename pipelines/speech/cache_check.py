@@ -14,7 +14,7 @@ TOKEN_COUNT = 12
 @torch.inference_mode()
 def logits_with_and_without_cache(settings: SpeechSettings) -> tuple[Tensor, Tensor]:
     """Return the logits after each of a few tokens: fed one by one, and then all at once."""
-    with POOL.lease(RunState(settings), settings.model_loader(settings.entry)) as model:
+    with POOL.lease(RunState(settings)) as model:
         lm = NativeLM(model.network)
         embeddings = [lm.embed(token) for token in range(TOKEN_COUNT)]
         sequence = lm.new_sequence(TOKEN_COUNT)

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from pipelines.backend.cache import KVCache
 from pipelines.models.causal_lm import CausalLM
-from pipelines.models.speech_lm import SpeechLM
 
 # What transformers calls a model's cache, which depends on its release and on the architecture.
 CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params")
@@ -37,12 +36,7 @@ class NativeLM:
     def __init__(self, network: CausalLM, embeddings: Tensor | None = None) -> None:
         """`embeddings` [vocab, width] replaces the table that drawn tokens are looked up in."""
         self.network = network
-        if embeddings is not None:
-            self.embeddings = embeddings
-        elif isinstance(network, SpeechLM):  # its `embed_tokens` is for text
-            self.embeddings = network.speech_embedding.weight
-        else:
-            self.embeddings = network.embed_tokens.weight
+        self.embeddings = network.drawn_embeddings if embeddings is None else embeddings
 
     def embed(self, token: int) -> Tensor:
         return self.embeddings[token][None]

@@ -14,8 +14,8 @@ from pipelines.core.metrics import Metric
 from pipelines.core.recipe import RunOptions, Work
 from pipelines.core.traces import BYTES_PER_DRAW, Arrays
 from pipelines.files.clips import Clip
-from pipelines.speech import cost
-from pipelines.speech.cost import BUILT_IN_FAMILY
+from pipelines.speech.cost import sampling_cost
+from pipelines.speech.family import family_of
 from pipelines.speech.metrics import METRICS
 from pipelines.speech.script import require_script_content
 from pipelines.speech.settings import SpeechSettings
@@ -26,7 +26,6 @@ PLACEHOLDER_CLIP = Clip(b"", 1)
 # Assumed for a published model on a GPU of the A100's class. None has been measured.
 GPU_SECONDS_PER_TOKEN = 0.025  # to sample one, with no help from CUDA graphs
 GPU_SECONDS_PER_CLIP = 5  # to extract a voice's features
-VOCODING_SHARE = 0.25  # turning a token into sound, against sampling it
 REREADING_SHARE = 0.75  # what a token costs more without the KV cache, on a GPU
 CPU_SECONDS_PER_TOKEN = 0.026  # `speech_exact` in the performance reference
 
@@ -59,23 +58,13 @@ class SpeechRecipe(SpeechSettings):
 
     @classmethod
     def model_loader(cls, entry: ModelEntry) -> Callable[..., Any]:
-        from pipelines.speech.families.cosyvoice.checkpoint import load_cosyvoice_model
-        from pipelines.speech.families.small_voice.checkpoint import load_built_in_voice
-
-        return load_built_in_voice if entry.family == BUILT_IN_FAMILY else load_cosyvoice_model
+        return entry.family.load
 
     def generate(self, options: RunOptions) -> Stream:
         from pipelines.runtime.state import RunState
+        from pipelines.speech.pipeline import generate
 
-        # Import only one of them, because CosyVoice's imports transformers, which takes seconds.
-        if self.entry.family == BUILT_IN_FAMILY:
-            from pipelines.speech.families.small_voice.pipeline import generate
-        else:
-            from pipelines.speech.families.cosyvoice.pipeline import generate
-
-        run = RunState(self, options)
-        run.notes += self._notes_on_settings()
-        return generate(self, run)
+        return generate(self, RunState(self, options))
 
     def work(self) -> Work:
         if self.tokens:
@@ -83,7 +72,12 @@ class SpeechRecipe(SpeechSettings):
         return Work(len(self.words_to_speak), "character")
 
     def relative_cost(self) -> float:
-        return cost.relative_cost(self)
+        family = family_of(self.entry)
+        vocoding = family.vocoding_share(self, on_gpu=False)
+        if self.tokens:
+            return vocoding * self.given_token_count
+        lengths = family.passage_lengths(self)
+        return sum(sampling_cost(length, self.kv_cache) + vocoding * length for length in lengths)
 
     def cpu_seconds(self) -> float:
         return self.relative_cost() * CPU_SECONDS_PER_TOKEN
@@ -98,17 +92,18 @@ class SpeechRecipe(SpeechSettings):
         return ", or ".join(remedies)
 
     def gpu_seconds(self) -> float:
-        vocoding = VOCODING_SHARE * cost.mel_work(self)
+        vocoding = family_of(self.entry).vocoding_share(self, on_gpu=True)
         if self.tokens:
             return self.work().amount * GPU_SECONDS_PER_TOKEN * vocoding
 
-        tokens = sum(cost.passage_lengths(self))
+        tokens = sum(family_of(self.entry).passage_lengths(self))
         slowdown = 1 + vocoding + (0 if self.kv_cache else REREADING_SHARE)
         clip_seconds = GPU_SECONDS_PER_CLIP * (bool(self.voice) + len(self.speaker))
         return tokens * GPU_SECONDS_PER_TOKEN * slowdown + clip_seconds
 
     def trace_bytes(self) -> float:
-        tokens = self.work().amount if self.tokens else sum(cost.passage_lengths(self))
+        lengths = family_of(self.entry).passage_lengths(self)
+        tokens = self.given_token_count if self.tokens else sum(lengths)
         return tokens * BYTES_PER_DRAW
 
     def trace_arrays(self, trace: Any) -> Arrays:
@@ -140,19 +135,3 @@ class SpeechRecipe(SpeechSettings):
             # Even if it is empty. Left out, a saved voice would bring its own transcript.
             settings["voice_text"] = fields["voice_text"]
         return settings
-
-    def _notes_on_settings(self) -> list[str]:
-        notes = []
-        if self.tokens and self.text.strip():
-            notes.append("These are the given tokens, decoded. Clear them to speak the text.")
-        if self.script and self.text.strip():
-            notes.append("This is the script, spoken. Clear it to speak the text.")
-        if self.original_volume and self.video and not self.video.has_sound:
-            notes.append("The video has no sound of its own to keep.")
-        if self.video and self.video.left_out:
-            parts = " and ".join(self.video.left_out)
-            notes.append(f"The dub lacks {parts} of the video, which no container can take.")
-        keeps_one_token = self.top_k == 1 or self.top_p == 0
-        if self.sampling == "ras" and self.temperature > 0 and keeps_one_token:
-            notes.append("With RAS only the first draw is greedy; a fallback still draws from all.")
-        return notes

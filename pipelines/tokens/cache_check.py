@@ -7,9 +7,8 @@ from torch import Tensor
 
 from pipelines.runtime.pool import POOL
 from pipelines.runtime.state import RunState
-from pipelines.tokens.conditions import embed_condition
 from pipelines.tokens.decode import decode
-from pipelines.tokens.families.llamagen.checkpoint import load_token_model
+from pipelines.tokens.family import family_of
 from pipelines.tokens.sampler import greedy_sampler
 from pipelines.tokens.settings import TokensSettings
 
@@ -20,8 +19,8 @@ TOKEN_COUNT = 12
 def logits_with_and_without_cache(settings: TokensSettings) -> tuple[Tensor, Tensor]:
     """Return the first cells' logits from the decode loop, and then from teacher forcing."""
     run = RunState(settings)
-    with POOL.lease(run, load_token_model) as model:
-        conditional, unconditional = embed_condition(model, settings, run)
+    with POOL.lease(run) as model:
+        conditional, unconditional = family_of(settings.entry).embed_condition(model, settings, run)
         loop = decode(
             model.network, conditional, unconditional, greedy_sampler, cfg=1, cfg_interval=-1
         )

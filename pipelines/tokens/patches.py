@@ -2,22 +2,28 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 
 import torch
 from PIL import Image
-from torch import nn
 
-from pipelines.backend.device import HOST
-from pipelines.catalog import hub
-from pipelines.core.entry import ModelEntry
+from pipelines.core.entry import ModelEntry, ModelFile
 from pipelines.runtime.pixels import to_images
-from pipelines.tokens.families.llamagen.checkpoint import load_sticker_decoder, load_vq
+from pipelines.tokens.family import PixelDecoder, family_of
 
 # A cell's pixels depend on the whole grid, which a built-in decoder is given. A published one is
 # thousands of times the work, so it gets only this many cells on each side, and is not exact.
 PUBLISHED_CONTEXT = 1
+DECODERS_KEPT = 3
+
+
+@dataclass(frozen=True)
+class _ByFiles:
+    """An entry as a cache's key: entries that have the same files are equal."""
+
+    files: tuple[ModelFile, ...]
+    entry: ModelEntry = field(compare=False)
 
 
 @torch.inference_mode()
@@ -34,8 +40,7 @@ def draw_patches(
     grids = torch.tensor(grid).view(1, side, side).repeat(len(tokens), 1, 1)
     grids[:, row, column] = torch.tensor(tokens)
     neighbourhoods = grids[:, top : row + context + 1, left : column + context + 1]
-    paths = hub.local_paths(entry.files)
-    pixels = _load_decoder(paths.get("vq") or paths["config"])(neighbourhoods)
+    pixels = _load_decoder(_ByFiles(tuple(entry.files.values()), entry))(neighbourhoods)
 
     size = pixels.shape[-1] // neighbourhoods.shape[-1]
     y = (row - top) * size
@@ -43,9 +48,7 @@ def draw_patches(
     return to_images(pixels[:, :, y : y + size, x : x + size])
 
 
-@lru_cache(maxsize=3)
-def _load_decoder(path: Path) -> nn.Module:
+@lru_cache(maxsize=DECODERS_KEPT)
+def _load_decoder(key: _ByFiles) -> PixelDecoder:
     """Load a copy of its own, so that looking at a cell never waits for a run or for a GPU."""
-    if path.name == "config.json":
-        return load_sticker_decoder(path.parent, HOST.device)
-    return load_vq(path, HOST.device)
+    return family_of(key.entry).load_decoder(key.entry)

@@ -11,14 +11,13 @@ from torch import Tensor
 from pipelines.backend.device import require_finite_output
 from pipelines.core.events import Progress, Stream
 from pipelines.core.recipe import RunOptions
-from pipelines.models.llamagen import concatenate_prefixes
+from pipelines.models.token_network import concatenate_prefixes
 from pipelines.runtime.pixels import to_images
 from pipelines.runtime.pool import POOL
 from pipelines.runtime.previews import PreviewScheduler
 from pipelines.runtime.state import RunState
-from pipelines.tokens.conditions import embed_condition
 from pipelines.tokens.decode import DecodeStep, decode
-from pipelines.tokens.families.llamagen.checkpoint import TokenModel, load_token_model
+from pipelines.tokens.family import TokenModel, family_of
 from pipelines.tokens.forcing import require_on_grid
 from pipelines.tokens.result import TokensResult
 from pipelines.tokens.sampler import combine_samplers, make_sampler
@@ -38,7 +37,7 @@ def generate(batch: Sequence[TokensSettings], options: RunOptions) -> Stream:
 def _generate(batch: Sequence[TokensSettings], runs: Sequence[RunState]) -> Stream:
     run = runs[0]  # it holds the lease and the timings for them all
     tracer = Tracer(run.options) if run.options.trace else None
-    with POOL.lease(run, load_token_model) as model:
+    with POOL.lease(run) as model:
         with run.time_stage("condition"):
             steps = _start_decoding(model, batch, runs)
 
@@ -95,8 +94,10 @@ def _start_decoding(
     """Embed every recipe's condition, and return the decode loop over all their pictures."""
     for settings in batch:
         require_on_grid(settings.force, model.network.grid**2, model.network.vocab_size)
+    family = family_of(batch[0].entry)
     prefixes = [
-        embed_condition(model, settings, run) for settings, run in zip(batch, runs, strict=True)
+        family.embed_condition(model, settings, run)
+        for settings, run in zip(batch, runs, strict=True)
     ]
     samplers = [make_sampler(settings) for settings in batch]
     return decode(

@@ -12,6 +12,7 @@ from pipelines.core.events import Stream
 from pipelines.core.metrics import Metric
 from pipelines.core.recipe import MAX_COUNT, RunOptions, Work
 from pipelines.core.traces import Arrays
+from pipelines.tokens.family import family_of
 from pipelines.tokens.metrics import METRICS
 from pipelines.tokens.settings import TokensSettings
 
@@ -19,9 +20,7 @@ from pipelines.tokens.settings import TokensSettings
 GPU_SECONDS_PER_TOKEN = 0.025
 # Every token reads every weight. From `tokens_exact` in the performance reference.
 CPU_WEIGHTS_PER_SECOND = 8e9
-WEIGHTS_PER_WIDTH_SQUARED = 12  # in one block
 TRACE_BYTES_PER_LOGIT = 4 * 4  # four arrays of float32
-ASSUMED_CELLS = 1024  # for a model whose entry does not tell its grid
 
 
 class TokensRecipe(TokensSettings):
@@ -38,9 +37,7 @@ class TokensRecipe(TokensSettings):
 
     @classmethod
     def model_loader(cls, entry: ModelEntry) -> Callable[..., Any]:
-        from pipelines.tokens.families.llamagen.checkpoint import load_token_model
-
-        return load_token_model
+        return entry.family.load
 
     def generate(self, options: RunOptions) -> Stream:
         from pipelines.tokens.pipeline import generate
@@ -66,10 +63,7 @@ class TokensRecipe(TokensSettings):
         return 1 + self.count  # the pictures of a batch share about half of one's work
 
     def cpu_seconds(self) -> float:
-        sizes = self.entry.network_args
-        weight_count = (
-            WEIGHTS_PER_WIDTH_SQUARED * sizes.get("dim", 0) ** 2 * sizes.get("n_layer", 0)
-        )
+        weight_count = family_of(self.entry).weights_per_token
         one_picture = self._cells_per_picture() * weight_count / CPU_WEIGHTS_PER_SECOND
         return float(one_picture * self.relative_cost() / 2)
 
@@ -81,9 +75,8 @@ class TokensRecipe(TokensSettings):
         return self._cells_per_picture() * GPU_SECONDS_PER_TOKEN * batch_slowdown
 
     def trace_bytes(self) -> float:
-        top_k = self.knobs(self.entry)["top_k"].range  # it goes up to the whole vocabulary
-        assert top_k is not None
-        return self._cells_per_picture() * top_k.high * TRACE_BYTES_PER_LOGIT
+        vocab_size = family_of(self.entry).vocab_size
+        return self._cells_per_picture() * vocab_size * TRACE_BYTES_PER_LOGIT
 
     def trace_arrays(self, trace: Any) -> Arrays:
         from pipelines.tokens.trace_arrays import to_arrays
@@ -110,6 +103,4 @@ class TokensRecipe(TokensSettings):
         return logits_with_and_without_cache(self)
 
     def _cells_per_picture(self) -> int:
-        # The longest CFG interval is the one that guides every cell.
-        interval = self.entry.ranges.get("cfg_interval")
-        return int(interval.high) + 2 if interval else ASSUMED_CELLS
+        return family_of(self.entry).grid ** 2

@@ -10,7 +10,6 @@ from components.tabs.lessons import HostExample
 from pipelines.catalog import loras
 from pipelines.catalog.listing import LocalFolder, list_files
 from pipelines.catalog.recognition import recognise_model
-from pipelines.checkpoints import stickers
 from pipelines.core.entry import ASSETS
 
 DEMO_FOLDER = PurePosixPath("demo")
@@ -47,11 +46,9 @@ def copy_model(source: str, space: Path) -> str:
     if is_lora:
         loras.lora_files(listing)
     else:
-        entry = recognise_model(listing)
-        autoencoder = stickers.find_folder(entry)
-        if autoencoder and autoencoder != ASSETS / "stickers":  # it was retrained too
-            beside = (space / target).parent / autoencoder.name
-            shutil.copytree(autoencoder, beside, dirs_exist_ok=True)
+        shared = recognise_model(listing).shared_folder
+        if shared and shared.parent != ASSETS:  # it was retrained too
+            shutil.copytree(shared, (space / target).parent / shared.name, dirs_exist_ok=True)
     for name in () if listing.chosen_weights else CARD_FILES:
         folder.find(name)
     for path in folder.found:

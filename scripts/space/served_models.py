@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from components.tabs.demo import Demo
-from pipelines.catalog import built_in, registry
-from pipelines.checkpoints import stickers
+from pipelines.catalog import registry
 from pipelines.core.entry import ASSETS, ModelEntry
 
 
@@ -20,17 +19,21 @@ def served_models(demo: Demo, names: Sequence[str]) -> list[ModelEntry]:
     ]
     served = []
     for kind in demo.kinds:
-        entries = [entry for entry in named or built_in.ENTRIES if entry.kind == kind]
+        entries = [entry for entry in named or _built_in_models() if entry.kind == kind]
         served += entries or [registry.find_model(kind)]
     return served
 
 
 def remove_other_built_in_models(space: Path, served: Sequence[ModelEntry]) -> None:
     """Delete their weights and cards. Their configurations stay, since the catalog reads them."""
-    for folder in _folders_in_assets(built_in.ENTRIES) - _folders_in_assets(served):
+    for folder in _folders_in_assets(_built_in_models()) - _folders_in_assets(served):
         for path in (space / ASSETS.name / folder).rglob("*"):
             if path.is_file() and path.suffix != ".json":
                 path.unlink()
+
+
+def _built_in_models() -> list[ModelEntry]:
+    return [entry for entry in registry.models() if entry.built_in]
 
 
 def _folders_in_assets(entries: Sequence[ModelEntry]) -> set[str]:
@@ -40,9 +43,7 @@ def _folders_in_assets(entries: Sequence[ModelEntry]) -> set[str]:
         weights = entry.files["weights"]
         if entry.built_in and isinstance(weights, Path):
             folders.add(weights.parent.name)
-        # An emoji model on the Hub comes without an autoencoder of its own.
-        is_on_hub = entry.family == "emoji" and not isinstance(weights, Path)
-        autoencoder = ASSETS / "stickers" if is_on_hub else stickers.find_folder(entry)
-        if autoencoder and autoencoder.resolve() == (ASSETS / "stickers").resolve():
-            folders.add(autoencoder.name)
+        shared = entry.shared_folder
+        if shared and shared.resolve().parent == ASSETS.resolve():
+            folders.add(shared.resolve().name)
     return folders

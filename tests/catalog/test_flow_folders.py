@@ -13,7 +13,7 @@ import pipelines
 from pipelines import CheckpointError, GenerationError, InputError
 from pipelines.backend import memory
 from pipelines.backend.device import Backend
-from pipelines.catalog import built_in, registry
+from pipelines.catalog import families, registry
 from pipelines.checkpoints import sizes
 from pipelines.checkpoints.reading import WeightsFile
 from pipelines.flow.families.diffusers import checkpoint as diffusers_pipeline
@@ -165,7 +165,11 @@ def test_a_folders_licence_is_that_of_its_own_card(card, licence, tmp_path):
     assert entry_of(folder).licence == licence
 
 
-@pytest.mark.parametrize("entry", built_in.ENTRIES, ids=lambda entry: entry.name)
+@pytest.mark.parametrize(
+    "entry",
+    [entry for entry in families.releases() if entry.built_in],
+    ids=lambda entry: entry.name,
+)
 def test_a_copy_of_a_built_in_model_gives_the_same_result(entry, tmp_path):
     folder = shutil.copytree(Path(entry.files["weights"]).parent, tmp_path / "copy")
     asked = {

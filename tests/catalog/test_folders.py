@@ -10,7 +10,8 @@ from safetensors.torch import load_file
 
 import pipelines
 from pipelines import CheckpointError, InputError
-from pipelines.catalog import published, registry
+from pipelines.catalog import registry
+from pipelines.flow.families.omnigen import releases as omnigen
 from pipelines.speech.families.cosyvoice.checkpoint import load_vocoder
 from tests import stand_in
 from tests.support import BUNDLED, run
@@ -71,9 +72,7 @@ def test_one_model_among_several_is_chosen_by_its_file(repositories):
     with pytest.raises(InputError, match=f"several models.*{GPT}"):
         pipelines.add_model(folder)
     assert pipelines.add_model(folder / "c2i_L_384.pt") == "c2i_L_384"
-    assert (
-        pipelines.TokensRecipe(model="c2i_L_384", class_=1).entry.network_args["block_size"] == 576
-    )
+    assert pipelines.TokensRecipe(model="c2i_L_384", class_=1).entry.family.grid == 24
 
 
 def test_a_folder_may_have_its_models_name(tmp_path):
@@ -90,7 +89,7 @@ def test_listing_a_fine_tune_does_not_change_how_folders_are_recognised(
     original = registry.find_model("flow", release)
     files = {part: replace(file, repo="someone/tuned") for part, file in original.files.items()}
     fine_tune = replace(original, name="tuned", files=files, defaults={"steps": 7})
-    monkeypatch.setattr(published, "ENTRIES", [fine_tune, *published.ENTRIES])
+    monkeypatch.setattr(omnigen, "RELEASES", [fine_tune, *omnigen.RELEASES])
     monkeypatch.setitem(registry._models, fine_tune.name, fine_tune)
     assert pipelines.add_model("someone/tuned") == "tuned"
 

@@ -18,7 +18,7 @@ from components.live.estimates import assumed_seconds
 from components.live.limits import Limits
 from pipelines import CheckpointError, DownloadError, Progress
 from pipelines.backend.device import HOST, Backend
-from pipelines.catalog import published, registry
+from pipelines.catalog import families, registry
 from pipelines.catalog.hub import local_paths
 from pipelines.checkpoints.sizes import require_room_on_gpu
 from pipelines.engines.preparation import preload
@@ -29,7 +29,11 @@ FLOW = "flow 'a fox' --width 32 --height 48 --steps 2"
 OMNIGEN = dict(kind="flow", model="omnigen-v1", prompt="a fox", width=32, height=32, steps=1)
 
 
-@pytest.mark.parametrize("entry", published.ENTRIES, ids=lambda entry: entry.name)
+@pytest.mark.parametrize(
+    "entry",
+    [entry for entry in families.releases() if not entry.built_in],
+    ids=lambda entry: entry.name,
+)
 @pytest.mark.slow
 def test_each_model_fetches_only_its_files_once_and_makes_a_file(entry, hub, triptych):
     line = {"flow": FLOW, "tokens": "tokens --class tiger", "speech": "speech Hi --max-tokens 30"}

@@ -9,7 +9,7 @@ import torch
 
 from pipelines import CheckpointError, SpeechRecipe, TokensRecipe
 from pipelines.backend.device import Backend
-from pipelines.catalog import published
+from pipelines.catalog import families
 from pipelines.checkpoints.reading import WeightsFile
 from pipelines.core.entry import ASSETS
 from pipelines.flow.families.bagel import checkpoint as bagel
@@ -17,14 +17,19 @@ from pipelines.flow.families.omnigen import checkpoint as omnigen
 from pipelines.speech.families.cosyvoice import checkpoint as cosyvoice
 from pipelines.tokens.families.llamagen import checkpoint as llamagen
 from tests import manifests
+from tests.manifests import family_name
 from tests.support import BUNDLED
 
 META = Backend(torch.device("meta"), "bfloat16")
-ENTRIES = [entry for entry in published.ENTRIES if not entry.pipeline]  # diffusers loads those
+ENTRIES = [
+    entry
+    for entry in families.releases()
+    if not entry.built_in and family_name(entry) != "diffusers"  # which loads its own
+]
 
 
-def each_entry(family=None):
-    chosen = [entry for entry in ENTRIES if family in (None, entry.family, entry.kind)]
+def each_entry(kind=None):
+    chosen = [entry for entry in ENTRIES if kind in (None, entry.kind)]
     return pytest.mark.parametrize("entry", chosen, ids=lambda entry: entry.name)
 
 
@@ -43,19 +48,19 @@ def load(entry, shapes, folder, monkeypatch):
 
     monkeypatch.setattr(WeightsFile, "_open", hollow)
     monkeypatch.setattr(WeightsFile, "read", recorded)
-    if entry.family == "omnigen":
+    if family_name(entry) == "omnigen":
         paths["tokenizer"] = BUNDLED / "omnigen/original/tokenizer.json"
         omnigen.load_flow_model(replace(entry, files=paths), META)
-    elif entry.family == "bagel":
+    elif family_name(entry) == "bagel":
         for part in ("vocab", "merges", "tokenizer_config"):
             paths[part] = BUNDLED / "bagel/checkpoint" / entry.files[part].path
         bagel.load_bagel(replace(entry, files=paths), META)
-    elif entry.family == "llamagen":
-        llamagen.load_gpt(paths["weights"], entry.network_args, META)
+    elif family_name(entry) == "llamagen":
+        llamagen.load_gpt(paths["weights"], entry.family.args, META)
         llamagen.load_vq(paths["vq"], META.device)
     else:
-        cosyvoice.load_lm(paths, entry.family, META)
-        cosyvoice.load_mel_flow(paths["flow"], entry.family, META)
+        cosyvoice.load_lm(paths, entry.family.variant, META)
+        cosyvoice.load_mel_flow(paths["flow"], entry.family.variant, META)
         cosyvoice.load_vocoder(paths["vocoder"])
     return read
 
@@ -89,14 +94,14 @@ def test_a_missing_last_layer_is_named_as_the_file_names_it(entry, tmp_path, mon
 @each_entry()
 def test_the_download_size_is_that_of_its_tensors(entry):
     for part, shapes in manifests.of(entry).items():
-        is_in_16_bits = entry.name.endswith("diffusers") or entry.family == "bagel"
+        is_in_16_bits = entry.name.endswith("diffusers") or family_name(entry) == "bagel"
         width = 2 if is_in_16_bits and part == "weights" else 4
         untied = (shape for key, shape in shapes.items() if "lm_head" not in key)
         assert entry.files[part].size == pytest.approx(width * sum(map(math.prod, untied)), 0.04)
 
 
 def test_every_llamagen_release_is_listed_with_its_own_vq_grid_and_defaults():
-    listed = {e.files["weights"].path: e for e in ENTRIES if e.family == "llamagen"}
+    listed = {e.files["weights"].path: e for e in ENTRIES if family_name(e) == "llamagen"}
     assert listed.keys() == {file for file in manifests.RELEASES if not file.startswith("vq")}
     for file, entry in listed.items():
         release = manifests.RELEASES[file]
@@ -104,7 +109,7 @@ def test_every_llamagen_release_is_listed_with_its_own_vq_grid_and_defaults():
             release["repo"],
             release["vq"],
         )
-        assert entry.network_args.items() <= release["hyperparameters"]["value"].items()
+        assert entry.family.args.items() <= release["hyperparameters"]["value"].items()
         given = {"prompt": "a fox"} if "prompt" in entry.takes else {"class": 0}
         recipe = TokensRecipe(model=entry.name, **given)
         demo = manifests.LLAMAGEN["sampling"][release["sampling"]]["value"]
@@ -113,6 +118,8 @@ def test_every_llamagen_release_is_listed_with_its_own_vq_grid_and_defaults():
 
 @each_entry("speech")
 def test_special_tokens_and_the_ras_variant(entry):
-    tokens = (ASSETS / "published" / f"{entry.family}-tokens.txt").read_text("utf-8").split()
-    assert tokens == manifests.SPEECH[entry.family]["special_tokens_in_order"]["value"]
+    tokens = (
+        (ASSETS / "published" / f"{entry.family.variant}-tokens.txt").read_text("utf-8").split()
+    )
+    assert tokens == manifests.SPEECH[entry.family.variant]["special_tokens_in_order"]["value"]
     assert SpeechRecipe(model=entry.name, text="Hi").ras_variant in entry.name

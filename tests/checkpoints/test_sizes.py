@@ -13,7 +13,7 @@ import pipelines
 from pipelines import GenerationError
 from pipelines.backend import memory
 from pipelines.backend.device import Backend
-from pipelines.catalog import published, registry
+from pipelines.catalog import families, registry
 from pipelines.checkpoints.reading import WeightsFile
 from pipelines.checkpoints.sizes import WEIGHTS_SUFFIXES, require_room_before_download
 from pipelines.core.entry import GB
@@ -93,7 +93,11 @@ def test_a_small_gpu_is_told_before_the_download(machine, full_size, monkeypatch
     require_room_before_download(entry, gpu, offload=True)
 
 
-@pytest.mark.parametrize("entry", published.ENTRIES, ids=lambda entry: entry.name)
+@pytest.mark.parametrize(
+    "entry",
+    [entry for entry in families.releases() if not entry.built_in],
+    ids=lambda entry: entry.name,
+)
 def test_a_listed_weight_count_agrees_with_the_files(entry):
     size = sum(file.size for file in entry.files.values() if file.path.endswith(WEIGHTS_SUFFIXES))
     unread_part = 4.6 * GB if "text_weights" in entry.files else 0  # some of T5's decoder

@@ -7,7 +7,7 @@ from pipelines.checkpoints.stickers import load_vocabulary
 from pipelines.core.entry import ASSETS
 from tests.support import run
 
-VOCABULARY = load_vocabulary(ASSETS / "stickers")
+VOCABULARY = load_vocabulary(ASSETS / "stickers" / "vocabulary.json")
 CAT = dict(kind="flow", prompt="an apple next to a cat on blue", seed=1, steps=4)
 
 

@@ -16,7 +16,6 @@ from pipelines.speech.families.cosyvoice import (
     timeline,
     voice_features,
 )
-from pipelines.speech.families.cosyvoice.checkpoint import load_cosyvoice_model
 from pipelines.speech.families.cosyvoice.hift import HOP, HiFT
 from pipelines.speech.families.cosyvoice.mel import branch_velocities, mel_steps, sound_tokens
 from pipelines.speech.language_models import NativeLM
@@ -70,7 +69,8 @@ def folders(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def models(folders):
-    return {name: load_cosyvoice_model(entry_of(folder), HOST) for name, folder in folders.items()}
+    entries = {name: entry_of(folder) for name, folder in folders.items()}
+    return {name: entry.family.load(entry, HOST) for name, entry in entries.items()}
 
 
 def recipe_for(case, folders, tmp_path, **settings):

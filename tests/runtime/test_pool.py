@@ -33,8 +33,8 @@ def room_for(monkeypatch, count):
 
 
 def test_a_model_loads_once(monkeypatch):
-    loads, load = [], omnigen.load_flow_model
-    monkeypatch.setattr(omnigen, "load_flow_model", lambda *a: loads.append(a) or load(*a))
+    loads, load = [], omnigen.load_emoji_model
+    monkeypatch.setattr(omnigen, "load_emoji_model", lambda *a: loads.append(a) or load(*a))
     for recipe in (FLOW, TOKENS, FLOW | {"offload_model": True}):
         run(recipe)
     assert len(loads) == 1

@@ -4,9 +4,7 @@ import torch
 from PIL import Image
 
 from pipelines import InputError
-from pipelines.flow.families.diffusers.releases import TEACACHE_DENOISERS
 from pipelines.teacache import Hook, apply_teacache
-from pipelines.teacache.adapters import ADAPTERS
 from pipelines.teacache.hook import transformer_fingerprint
 from pipelines.teacache.probe import Probe
 from tests import tiny_pipelines
@@ -110,10 +108,6 @@ def test_kleins_kv_pipeline_skips_steps_after_the_one_that_has_the_reference_ima
     with Hook(pipe, lambda: probe):
         make(pipe)
     assert len(probe.trajectories[0]) == STEPS - 1
-
-
-def test_the_catalog_offers_teacache_for_each_adapter_of_a_picture_model():
-    assert set(TEACACHE_DENOISERS) == ADAPTERS.keys() - {"StableAudioDiTModel"}
 
 
 def test_a_profile_of_a_listed_model_fits_the_pipeline_of_its_hub_id():

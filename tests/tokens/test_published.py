@@ -8,8 +8,7 @@ from pipelines import InputError, TokensRecipe
 from pipelines.backend.device import HOST
 from pipelines.models.llamagen import left_pad
 from pipelines.runtime.state import RunState
-from pipelines.tokens.conditions import embed_condition
-from pipelines.tokens.families.llamagen.checkpoint import load_token_model
+from pipelines.tokens.families.llamagen.conditions import embed_condition
 from tests import stand_in
 from tests.support import assert_close, download, run
 
@@ -83,7 +82,7 @@ def test_real_t5_weights_give_the_features_of_transformers(repositories, tmp_pat
 
     for prompt in ("A Café at dusk, 4 chairs", "a very tall tree " * 50):
         recipe = TokensRecipe(model=name, prompt=prompt, device="cpu", seed=0)
-        model = load_token_model(recipe.entry, HOST)
+        model = recipe.entry.family.load(recipe.entry, HOST)
         padded = dict(max_length=120, padding="max_length", truncation=True, return_tensors="pt")
         with torch.no_grad():  # as upstream does it
             batch = tokenizer(prompt.lower().strip(), **padded)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pipelines.models.sticker_vq import StickerVQ
+from pipelines.tokens.families.llamagen.sticker_vq import StickerVQ
 from training.fit import fit
 from training.images import artwork, autoencoder
 from training.images.latents import SceneLatents

@@ -8,6 +8,7 @@ from pipelines.core.errors import InputError
 from pipelines.core.knobs import Range
 from pipelines.core.recipe import MAX_SEED
 from pipelines.files.text import read_text
+from pipelines.flow.family import family_of
 from pipelines.teacache.fit import require_enough_points
 from pipelines.teacache.profile import MAX_ORDER
 
@@ -70,4 +71,4 @@ def example_prompts(topic: str) -> str:
 
 def example_prompts_for(entry: ModelEntry) -> str:
     """Return the list of prompts that suits a flow model."""
-    return example_prompts("emoji" if entry.family == "emoji" else "pictures")
+    return example_prompts(family_of(entry).prompt_topic)

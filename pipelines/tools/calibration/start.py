@@ -6,13 +6,12 @@ from typing import Any
 
 from pipelines.catalog import registry
 from pipelines.catalog.listing import list_files
+from pipelines.catalog.model_index import INDEX, has_flow_scheduler, used_components
 from pipelines.core.errors import InputError
 from pipelines.core.events import Progress
 from pipelines.engines.local import LOCAL_ENGINE, Engine
 from pipelines.files.text import read_text
-from pipelines.flow.families.diffusers import folder as diffusers_folder
-from pipelines.flow.families.diffusers.releases import INDEX
-from pipelines.flow.lookup import family_of
+from pipelines.flow.family import family_of
 from pipelines.flow.recipe import FlowRecipe
 from pipelines.runner import download
 from pipelines.sharing.links import to_link
@@ -74,9 +73,9 @@ def check_flow_calibration(
         for prompt in settings.prompts
     ]
     first = recipes[0]
-    if first.entry.pipeline:
-        find_adapter(first.entry.pipeline.denoiser_class)
-    settings.require_enough_points(branches=family_of(first.entry).passes_per_step(first))
+    family = family_of(first.entry)
+    family.require_teacache(first.entry)
+    settings.require_enough_points(branches=family.passes_per_step(first))
     return recipes
 
 
@@ -129,12 +128,10 @@ def _transformer_of_other_pipeline(source: str) -> str | None:
     if registry.listed_name(source):
         return None
     listing = list_files(source, [entry.name for entry in registry.models("flow")])
-    if listing.chosen_weights or not diffusers_folder.is_pipeline(listing):
-        return None
-    if diffusers_folder.has_flow_scheduler(listing):
+    if listing.chosen_weights or not listing.find(INDEX) or has_flow_scheduler(listing):
         return None
 
-    components = diffusers_folder.used_components(listing.read_json(INDEX))
+    components = used_components(listing.read_json(INDEX))
     if "transformer" not in components:
         raise InputError(f"The {INDEX} of {listing.name} names no transformer.")
     _, class_name = components["transformer"]

@@ -86,7 +86,7 @@ class BagelModel:
 
 
 def load_bagel(entry: ModelEntry, backend: Backend) -> BagelModel:
-    """Load a model of the family "bagel"."""
+    """Load BAGEL, or a fine-tune of it."""
     paths = hub.local_paths(entry.files)
     require_room_on_host(entry, backend)
     tokenizer = _load_tokenizer(paths)

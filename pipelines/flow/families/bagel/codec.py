@@ -11,7 +11,7 @@ class ShiftedKLCodec(KLCodec):
     def encode(self, pixels: Tensor, noise: Tensor) -> Tensor:
         return super().encode(pixels, noise) - self._scaled_shift
 
-    def decode(self, latents: Tensor) -> Tensor:
+    def decode(self, latents: Tensor, is_repainted: Tensor | None = None) -> Tensor:
         return super().decode(latents + self._scaled_shift)
 
     @property

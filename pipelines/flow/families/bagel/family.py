@@ -1,6 +1,5 @@
 """BAGEL's family."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -26,10 +25,10 @@ class BagelFamily(Family):
 
     size_giving_input = -1
 
-    def loader(self) -> Callable[[ModelEntry, Any], Any]:
+    def load(self, entry: ModelEntry, backend: Any) -> Any:
         from pipelines.flow.families.bagel.checkpoint import load_bagel
 
-        return load_bagel
+        return load_bagel(entry, backend)
 
     def fit_input(self, settings: FlowSettings, image: Image.Image) -> Image.Image:
         return fit_for_vae(image, settings.max_input_size, settings.entry.patch_size)
@@ -60,6 +59,9 @@ class BagelFamily(Family):
         from pipelines.flow.families.bagel.velocity import draw
 
         return draw(model, request)
+
+    def autoencoder(self, model: Any) -> Any:
+        return model.codec.network
 
     def apply_lora(
         self, model: Any, files: ModelFiles, scale: float, run: Any

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from pipelines.backend.attention import Mask, attend
 from pipelines.backend.cache import Cache, LayerCache
 from pipelines.backend.kernels import RMSNorm
-from pipelines.models.omnigen import TimeEmbedder
 from pipelines.models.rotary import Rotation, frequencies
+from pipelines.models.time_embedder import TimeEmbedder
 from pipelines.models.transformer import Block, Transformer, TransformerConfig
 
 PATCH = 2  # latents along the side of one token

@@ -10,6 +10,7 @@ from pipelines.catalog.layouts import Layout
 from pipelines.catalog.listing import Listing
 from pipelines.core.entry import KB, ModelEntry
 from pipelines.core.knobs import Range
+from pipelines.flow.families.bagel.family import BagelFamily
 
 PATCH_SIZE = 16
 PUBLISHED_MAX_SIDE = 1024
@@ -19,7 +20,7 @@ POSITION_TABLE = "latent_pos_embed.pos_embed"
 RELEASE = ModelEntry(
     name="bagel-7b-mot",
     kind="flow",
-    family="bagel",
+    family=BagelFamily(),
     files=repository_files(
         "ByteDance-Seed/BAGEL-7B-MoT",
         "main",

@@ -10,6 +10,7 @@ from typing import Any
 from pipelines.core.entry import PipelineCall
 from pipelines.core.errors import InputError
 
+LIBRARIES = ("diffusers", "transformers")  # that a component's class may come from
 NEEDED_ARGUMENTS = {"prompt", "width", "height", "num_inference_steps", "generator"}
 # A pipeline with one of these makes a video, or needs a picture to start from or to follow.
 FOREIGN_ARGUMENTS = {"num_frames", "frames", "video", "strength", "mask_image", "control_image"}

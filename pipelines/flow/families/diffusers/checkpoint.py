@@ -15,20 +15,19 @@ from torch import nn
 from pipelines.backend.device import Backend
 from pipelines.backend.memory import is_out_of_memory
 from pipelines.catalog import hub
+from pipelines.catalog.model_index import INDEX, used_components
 from pipelines.checkpoints.reading import read_config
 from pipelines.checkpoints.sizes import require_room_on_host
 from pipelines.core.entry import ModelEntry
 from pipelines.core.errors import CheckpointError
-from pipelines.flow.families.diffusers.call import constructor_arguments
-from pipelines.flow.families.diffusers.folder import LIBRARIES, used_components
+from pipelines.flow.families.diffusers.call import LIBRARIES, constructor_arguments
 from pipelines.flow.families.diffusers.processors import load_processor
-from pipelines.flow.families.diffusers.releases import INDEX
 
 VARIANT = re.compile(r"\.(bf16|fp16)[.-]")
 
 
 def load_pipeline(entry: ModelEntry, backend: Backend) -> Any:
-    """Load a model of the family "diffusers" onto the host."""
+    """Load a pipeline onto the host."""
     import diffusers  # takes seconds
 
     paths = hub.local_paths(entry.files)

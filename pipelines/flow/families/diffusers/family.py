@@ -1,10 +1,7 @@
 """The family of diffusers' pipelines."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
-
-from PIL import Image
 
 from pipelines.core.entry import ModelEntry, ModelFiles
 from pipelines.core.traces import BranchName
@@ -13,8 +10,9 @@ from pipelines.flow.families.diffusers.guidance import (
     guidance_of,
     runs_negative_branch,
 )
-from pipelines.flow.family import Drawing, Family, PictureRequest, Size
+from pipelines.flow.family import Drawing, Family, PictureRequest
 from pipelines.flow.settings import FlowSettings
+from pipelines.teacache.adapters import find_adapter
 
 TEXT_TOKENS = 512  # about what most pipelines pad a prompt to
 ATTENTION_SHARE = 0.3  # of the linear layers' arithmetic, at about a million pixels
@@ -23,19 +21,10 @@ ATTENTION_SHARE = 0.3  # of the linear layers' arithmetic, at about a million pi
 class DiffusersFamily(Family):
     """The pipeline brings its own text encoders, guidance, schedule and VAE."""
 
-    def loader(self) -> Callable[[ModelEntry, Any], Any]:
+    def load(self, entry: ModelEntry, backend: Any) -> Any:
         from pipelines.flow.families.diffusers.model import load_pipeline_model
 
-        return load_pipeline_model
-
-    def fit_input(self, settings: FlowSettings, image: Image.Image) -> Image.Image:
-        return image.resize(self.fitted_size(settings, image.size), Image.Resampling.LANCZOS)
-
-    def fitted_size(self, settings: FlowSettings, size: Size) -> Size:
-        step = settings.entry.patch_size
-        scale = min(1, settings.max_input_size / max(size))
-        width, height = (step * max(1, round(side * scale / step)) for side in size)
-        return width, height
+        return load_pipeline_model(entry, backend)
 
     def branches(self, settings: FlowSettings) -> list[BranchName]:
         call = describe_call(settings)
@@ -72,10 +61,9 @@ class DiffusersFamily(Family):
     def autoencoder(self, model: Any) -> Any:
         return getattr(model.pipe, "vae", None)
 
-    def preview(self, model: Any, latents: Any) -> Any:
-        from pipelines.flow.sketches import sketch_pixels
-
-        return sketch_pixels(latents)
+    def require_teacache(self, entry: ModelEntry) -> None:
+        assert entry.pipeline, "every entry of this family has one"
+        find_adapter(entry.pipeline.denoiser_class)
 
     def apply_lora(
         self, model: Any, files: ModelFiles, scale: float, run: Any

@@ -6,26 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from pipelines.catalog.listing import Listing
+from pipelines.catalog.model_index import INDEX, has_flow_scheduler, used_components
 from pipelines.core.entry import ModelEntry, ModelFile
 from pipelines.core.errors import InputError
-from pipelines.flow.families.diffusers.call import describe_pipeline
-from pipelines.flow.families.diffusers.releases import INDEX, make_entry
+from pipelines.flow.families.diffusers.call import LIBRARIES, describe_pipeline
+from pipelines.flow.families.diffusers.entry import make_entry
 from pipelines.flow.families.diffusers.variants import (
     gather_clues,
     needs_float16,
     with_own_defaults,
 )
 
-LIBRARIES = ("diffusers", "transformers")
-# These serve only image prompts and prompt rewriting, which are never asked for.
-UNUSED_COMPONENTS = (
-    "image_encoder",
-    "feature_extractor",
-    "text_processor",
-    "pe",
-    "pe_tokenizer",
-    "prompt_enhancer_head",
-)
 SMALL_FILE_SUFFIXES = (".json", ".txt", ".model", ".jinja")
 OTHER_WEIGHTS_SUFFIXES = (".bin", ".pt", ".pth", ".ckpt", ".gguf", ".msgpack", ".onnx")
 # The same weights are often there in several precisions. The first of these that is there is read.
@@ -72,27 +63,6 @@ def entry_for(listing: Listing) -> ModelEntry:
     return (
         replace(entry, auto_precision="float16") if needs_float16(call, listing, clues) else entry
     )
-
-
-def used_components(index: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
-    """Return the library and the class of each component that a run needs, by its folder's name."""
-    return {
-        name: (str(value[0]), str(value[1]))
-        for name, value in index.items()
-        if not name.startswith("_") and name not in UNUSED_COMPONENTS
-        if isinstance(value, list) and len(value) == 2 and all(isinstance(x, str) for x in value)
-    }
-
-
-def has_flow_scheduler(listing: Listing) -> bool:
-    """Whether a pipeline's scheduler follows a velocity along a straight path from the noise."""
-    components = used_components(listing.read_json(INDEX))
-    if "scheduler" not in components:
-        return False
-    if "flow" in components["scheduler"][1].lower():
-        return True
-    config = listing.read_json("scheduler/scheduler_config.json")
-    return config.get("prediction_type") == "flow_prediction"
 
 
 def _refuse_own_code(

@@ -51,5 +51,5 @@ class PipelineModel:
 
 
 def load_pipeline_model(entry: ModelEntry, backend: Backend) -> PipelineModel:
-    """Load a model of the family "diffusers"."""
+    """Load any pipeline of the catalog."""
     return PipelineModel(load_pipeline(entry, backend))

@@ -1,89 +1,13 @@
-"""The pipelines of diffusers' that are listed by name, and the entry of any such pipeline."""
+"""The pipelines of diffusers' that are listed by name, and recognising any other."""
 
 from collections.abc import Mapping
 
-from pipelines.core.entry import HubFile, ModelEntry, ModelFile, PipelineCall
-from pipelines.core.knobs import Range
-
-INDEX = "model_index.json"
-DENOISER_FOLDERS = ("transformer/", "unet/")
-FLOAT32_BYTES = 4
-MAX_SIDE = 2048
-CFG_RANGE = Range(0, 20, 0.1)
-# The transformers that `pipelines.teacache.adapters` knows, of those that make pictures.
-TEACACHE_DENOISERS = (
-    "FluxTransformer2DModel",
-    "Flux2Transformer2DModel",
-    "LongCatImageTransformer2DModel",
-    "QwenImageTransformer2DModel",
-    "SD3Transformer2DModel",
-)
-
-
-def make_entry(
-    name: str,
-    files: Mapping[str, ModelFile],
-    call: PipelineCall,
-    licence: str,
-    about: str,
-    weight_count: int | None = None,
-) -> ModelEntry:
-    """Make a pipeline's entry, given its files by their paths. It takes only knobs that act.
-
-    Without `weight_count`, the entry gets the fewest weights that the files can hold.
-    """
-    takes = set()
-    if call.cfg_argument:
-        takes.add("cfg")
-    if call.negative_prompt is not None:
-        takes.add("negative_prompt")
-    if call.takes_lora:
-        takes |= {"lora", "lora_scale"}
-    if call.denoiser_class in TEACACHE_DENOISERS:
-        takes |= {"teacache", "profile"}
-
-    # Every entry calls one of its files "weights". Here it is the denoiser's first.
-    weights = next(
-        path
-        for path in files
-        if path.startswith(DENOISER_FOLDERS) and path.endswith(".safetensors")
-    )
-    side_range = Range(call.size_step, MAX_SIDE, call.size_step)
-    return ModelEntry(
-        name=name,
-        kind="flow",
-        family="diffusers",
-        files={"weights" if path == weights else path: file for path, file in files.items()},
-        licence=licence,
-        about=about,
-        weight_count=weight_count or _fewest_weights(files, call),
-        takes=frozenset(takes),
-        defaults={
-            "width": call.width,
-            "height": call.height,
-            "steps": call.steps,
-            "cfg": call.cfg,
-            "negative_prompt": call.negative_prompt or "",
-            "max_input_size": max(call.width, call.height),
-            "match_input_size": True,
-        },
-        ranges={
-            **dict.fromkeys(("width", "height", "max_input_size"), side_range),
-            "cfg": CFG_RANGE,
-        },
-        patch_size=call.size_step,
-        pipeline=call,
-    )
-
-
-def _fewest_weights(files: Mapping[str, ModelFile], call: PipelineCall) -> int:
-    """Count the denoiser's weights, and those of the other files on the Hub as if in float32."""
-    other_bytes = sum(
-        file.size
-        for path, file in files.items()
-        if isinstance(file, HubFile) and not path.startswith(DENOISER_FOLDERS)
-    )
-    return call.parameter_count + other_bytes // FLOAT32_BYTES
+from pipelines.catalog.listing import Listing
+from pipelines.catalog.model_index import INDEX
+from pipelines.core.entry import HubFile, ModelEntry, PipelineCall
+from pipelines.flow.families.diffusers import folder
+from pipelines.flow.families.diffusers.entry import make_entry
+from pipelines.flow.families.diffusers.variants import SCHNELL_ARGUMENTS
 
 
 def _files(repo: str, revision: str, sizes: Mapping[str, int]) -> dict[str, HubFile]:
@@ -176,18 +100,6 @@ Z_IMAGE_TURBO = make_entry(
     weight_count=10_261_000_000,
 )
 
-FLUX1_SCHNELL_CALL = PipelineCall(
-    class_name="FluxPipeline",
-    denoiser_class="FluxTransformer2DModel",
-    parameter_count=11_900_000_000,
-    steps=4,
-    cfg_argument="true_cfg_scale",
-    has_branches=True,
-    negative_prompt="",
-    # It was trained on this many text tokens. The padding counts, since nothing masks it.
-    fixed_arguments={"max_sequence_length": 256},
-)
-
 FLUX1_SCHNELL = make_entry(
     "flux1-schnell",
     _files(
@@ -219,7 +131,16 @@ FLUX1_SCHNELL = make_entry(
             "vae/diffusion_pytorch_model.safetensors": 167_666_902,
         },
     ),
-    FLUX1_SCHNELL_CALL,
+    PipelineCall(
+        class_name="FluxPipeline",
+        denoiser_class="FluxTransformer2DModel",
+        parameter_count=11_900_000_000,
+        steps=4,
+        cfg_argument="true_cfg_scale",
+        has_branches=True,
+        negative_prompt="",
+        fixed_arguments=SCHNELL_ARGUMENTS,
+    ),
     licence="Apache-2.0",
     about=(
         "FLUX.1 [schnell], with 12 billion parameters: any prompt. It is distilled to four steps "
@@ -229,3 +150,8 @@ FLUX1_SCHNELL = make_entry(
 )
 
 RELEASES = (FLUX2_KLEIN, Z_IMAGE_TURBO, FLUX1_SCHNELL)
+
+
+def recognise(listing: Listing) -> ModelEntry | None:
+    """Make the entry of a pipeline's folder, or say why it cannot run. None for any other."""
+    return folder.entry_for(listing) if folder.is_pipeline(listing) else None

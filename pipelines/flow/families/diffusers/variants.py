@@ -12,9 +12,12 @@ from typing import Any
 
 from pipelines.catalog.headers import tensor_types
 from pipelines.catalog.listing import Listing
+from pipelines.catalog.model_index import INDEX
 from pipelines.core.entry import PipelineCall
 from pipelines.core.errors import CheckpointError
-from pipelines.flow.families.diffusers.releases import FLUX1_SCHNELL_CALL, INDEX
+
+# FLUX.1 [schnell] was trained on this many text tokens. Padding counts, since nothing masks it.
+SCHNELL_ARGUMENTS = {"max_sequence_length": 256}
 
 # The patterns below are for names in lower case, with a space for each run of other marks.
 # Models that began as distilled ones, and were trained until they need steps and guidance again.
@@ -69,7 +72,7 @@ def _is_z_image_turbo(clues: Clues) -> bool:
 
 # The steps are from diffusers' documentation of each pipeline, or from the authors' own.
 DISTILLED = (
-    Distilled("FluxPipeline", 4, "schnell", _is_schnell, FLUX1_SCHNELL_CALL.fixed_arguments),
+    Distilled("FluxPipeline", 4, "schnell", _is_schnell, SCHNELL_ARGUMENTS),
     Distilled("Flux2KleinPipeline", 4, has_configuration=_says_distilled),
     Distilled("ZImagePipeline", 8, "turbo", _is_z_image_turbo),
     Distilled("Krea2Pipeline", 8, has_configuration=_says_distilled),

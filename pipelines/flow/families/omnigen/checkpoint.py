@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from pipelines.checkpoints.weights import empty_weights, load_weights, transform
 from pipelines.core.entry import ModelEntry
 from pipelines.models.image_codec import ImageCodec, KLCodec, StickerCodec
 from pipelines.models.omnigen import PATCH, LongRope, OmniGen
+from pipelines.models.sticker_autoencoder import StickerAutoencoder
 
 ORIGINAL_KEY_MAP = KeyMap(
     {
@@ -63,31 +65,46 @@ class FlowModel:
 
 
 def load_flow_model(entry: ModelEntry, backend: Backend) -> FlowModel:
-    """Load OmniGen in either layout, or an emoji model."""
+    """Load OmniGen in either layout."""
     paths = hub.local_paths(entry.files)
     require_room_on_host(entry, backend)
     config = read_config(paths["config"])
-    codec: ImageCodec
-    if entry.family == "emoji":
-        folder = paths["config"].parent
-        stickers_folder = stickers.folder_beside(folder, config["stickers"])
-        codec = StickerCodec(stickers.load_autoencoder(stickers_folder, backend.device))
-        tokenizer = read_tokenizer(folder / "tokenizer.json")
-        vocabulary = stickers.load_vocabulary(stickers_folder)
-        key_map = SAME_KEYS
-    else:
-        codec = _load_vae(paths)
-        tokenizer = read_tokenizer(paths["tokenizer"])
-        vocabulary = None
-        key_map = DIFFUSERS_KEY_MAP if "num_layers" in config else ORIGINAL_KEY_MAP
+    codec = _load_vae(paths)
+    tokenizer = read_tokenizer(paths["tokenizer"])
+    key_map = DIFFUSERS_KEY_MAP if "num_layers" in config else ORIGINAL_KEY_MAP
+    network = _load_network(paths["weights"], config, key_map, backend)
+    return FlowModel(network, codec, tokenizer, None, fingerprint([paths["weights"]]))
 
-    file = WeightsFile(paths["weights"])
+
+def load_emoji_model(entry: ModelEntry, backend: Backend) -> FlowModel:
+    """Load the built-in flow model, or a copy of its folder."""
+    assert entry.shared_folder, "an emoji model's entry names its autoencoder's folder"
+    paths = hub.local_paths(entry.files)
+    require_room_on_host(entry, backend)
+    return FlowModel(
+        _load_network(paths["weights"], read_config(paths["config"]), SAME_KEYS, backend),
+        StickerCodec(stickers.load_autoencoder(entry.shared_folder, backend.device)),
+        read_tokenizer(paths["config"].with_name("tokenizer.json")),
+        stickers.find_vocabulary(entry),
+        fingerprint([paths["weights"]]),
+    )
+
+
+@cache
+def autoencoder_on_host(folder: Path) -> StickerAutoencoder:
+    """Load a copy of its own for sketches, so that they never wait for a run or for a GPU."""
+    return stickers.load_autoencoder(folder, HOST.device)
+
+
+def _load_network(
+    path: Path, config: Mapping[str, Any], key_map: KeyMap, backend: Backend
+) -> OmniGen:
+    file = WeightsFile(path)
     channels = file.shape(key_map.file_keys("x_embedder.weight")[0], 4)[1]
     positions = file.shape(key_map.file_keys("pos_embed")[0], 3)[1]
     with empty_weights():
         network = build_omnigen(config, channels, max_grid=math.isqrt(positions))
-    load_weights(network, file, backend, key_map)
-    return FlowModel(network, codec, tokenizer, vocabulary, fingerprint([paths["weights"]]))
+    return load_weights(network, file, backend, key_map)
 
 
 def build_omnigen(config: Mapping[str, Any], channels: int, max_grid: int) -> OmniGen:

@@ -10,14 +10,12 @@ from pipelines.flow.settings import FlowSettings
 
 def as_conditioned(settings: FlowSettings) -> FlowSettings:
     """Return the settings that the branches are built from, which lack an unseen image."""
-    if not settings.starts_from_image or len(settings.image) > 1:
+    if not settings.starts_from_image or len(settings.image) > 1 or not settings.entry.vocabulary:
         return settings
-    from pipelines.checkpoints.stickers import find_vocabulary  # which imports torch
+    from pipelines.checkpoints.stickers import load_vocabulary  # which imports torch
     from pipelines.checkpoints.vocabulary import EDIT_VERBS
 
-    vocabulary = find_vocabulary(settings.entry)
-    if vocabulary is None:
-        return settings
+    vocabulary = load_vocabulary(settings.entry.vocabulary)
     prompt = TAG.sub(" ", settings.prompt)
     words = vocabulary.parse(prompt).words
     names_a_thing = any(word in vocabulary.emoji for word in words)

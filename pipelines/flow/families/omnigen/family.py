@@ -1,6 +1,5 @@
 """OmniGen's family, which the built-in flow model belongs to."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -21,10 +20,10 @@ class OmniGenFamily(Family):
     uses_image_tags = True
     weakens_prompt_below_one = True
 
-    def loader(self) -> Callable[[ModelEntry, Any], Any]:
+    def load(self, entry: ModelEntry, backend: Any) -> Any:
         from pipelines.flow.families.omnigen.checkpoint import load_flow_model
 
-        return load_flow_model
+        return load_flow_model(entry, backend)
 
     def fit_input(self, settings: FlowSettings, image: Image.Image) -> Image.Image:
         return fit_input_image(image, settings.max_input_size, settings.entry.patch_size)
@@ -47,6 +46,9 @@ class OmniGenFamily(Family):
 
         return draw(model, request)
 
+    def autoencoder(self, model: Any) -> Any:
+        return model.codec.network
+
     def apply_lora(
         self, model: Any, files: ModelFiles, scale: float, run: Any
     ) -> AbstractContextManager[None]:
@@ -56,3 +58,23 @@ class OmniGenFamily(Family):
         # The weights are the same in both layouts, so a LoRA for one fits the other.
         key_maps = (ORIGINAL_KEY_MAP, DIFFUSERS_KEY_MAP)
         return apply_lora(model.network, key_maps, files, scale, run.backend)
+
+
+class EmojiFamily(OmniGenFamily):
+    """The built-in flow model: a small OmniGen, with its own words and its own autoencoder."""
+
+    has_exact_sketches = True
+    prompt_topic = "emoji"
+
+    def load(self, entry: ModelEntry, backend: Any) -> Any:
+        from pipelines.flow.families.omnigen.checkpoint import load_emoji_model
+
+        return load_emoji_model(entry, backend)
+
+    def sketch(self, entry: ModelEntry, latents: Any) -> Any:
+        from pipelines.flow.families.omnigen.checkpoint import autoencoder_on_host
+
+        return autoencoder_on_host(entry.shared_folder).decode(latents)
+
+    def preview(self, model: Any, entry: ModelEntry, latents: Any) -> Any:
+        return model.codec.decode(latents)

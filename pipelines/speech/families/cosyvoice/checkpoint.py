@@ -16,12 +16,12 @@ from pipelines.checkpoints.key_map import KeyMap
 from pipelines.checkpoints.reading import WeightsFile, fingerprint, read_config, report_read_errors
 from pipelines.checkpoints.weights import empty_weights, load_weights, transformer_config
 from pipelines.core.entry import ASSETS, ModelEntry
-from pipelines.models.speech_lm import DubbingLM, SpeechLM
 from pipelines.speech.families.cosyvoice.hift import CausalConv, HiFT
 from pipelines.speech.families.cosyvoice.mel_flow import MelFlow, MelFlowConfig
 from pipelines.speech.families.cosyvoice.onnx_model import OnnxModel
+from pipelines.speech.families.cosyvoice.speech_lm import DubbingLM, SpeechLM
 
-# "dit" here is a placeholder, which each family's own rules then replace.
+# "dit" here is a placeholder, which each variant's own rules then replace.
 DIT_RULES = {
     r"^blocks\.(\d+)\.modulation": r"blocks.\1.attn_norm.linear",
     r"qkv_proj": "attn.to_{q,k,v}",
@@ -37,7 +37,7 @@ DIT_RULES = {
     r"^modulation": "dit.norm_out.linear",
     r"^output": "dit.proj_out",
 }
-# These three tables are by family.
+# These three tables are by variant.
 MEL_FLOW_RULES = {
     "cosyvoice3": {
         "^dit": "decoder.estimator",
@@ -70,6 +70,7 @@ LM_KEY_MAPS = {
 class CosyVoiceModel:
     """Everything that a run of Fun-CosyVoice3 or Fun-CineForge needs."""
 
+    variant: str  # "cosyvoice3" or "funcineforge"
     network: SpeechLM
     mel_flow: MelFlow
     vocoder: HiFT
@@ -89,40 +90,41 @@ class CosyVoiceModel:
         return list(self.text_tokenizer.encode(text, add_special_tokens=False))
 
 
-def load_cosyvoice_model(entry: ModelEntry, backend: Backend) -> CosyVoiceModel:
-    """Load a model of the family "cosyvoice3" or "funcineforge"."""
+def load_cosyvoice_model(entry: ModelEntry, variant: str, backend: Backend) -> CosyVoiceModel:
+    """Load a model of the variant "cosyvoice3" or "funcineforge"."""
     paths = hub.local_paths(entry.files)
     # These go first, while there is most room: opening an ONNX file briefly holds it twice.
     speech_tokenizer = OnnxModel(paths["speech_tokenizer"]) if "speech_tokenizer" in paths else None
     speaker_encoder = OnnxModel(paths["speaker"])
     return CosyVoiceModel(
-        network=load_lm(paths, entry.family, backend),
-        mel_flow=load_mel_flow(paths["flow"], entry.family, backend),
+        variant=variant,
+        network=load_lm(paths, variant, backend),
+        mel_flow=load_mel_flow(paths["flow"], variant, backend),
         vocoder=load_vocoder(paths["vocoder"]),
-        text_tokenizer=_load_text_tokenizer(paths, entry.family),
+        text_tokenizer=_load_text_tokenizer(paths, variant),
         speaker_encoder=speaker_encoder,
         speech_tokenizer=speech_tokenizer,
         fingerprint=fingerprint(paths[part] for part in ("weights", "flow", "vocoder")),
     )
 
 
-def load_lm(paths: Mapping[str, Path], family: str, backend: Backend) -> SpeechLM:
+def load_lm(paths: Mapping[str, Path], variant: str, backend: Backend) -> SpeechLM:
     """Load the language model that writes the speech tokens."""
     config = read_config(paths["config"])
     sizes = transformer_config(config, qkv_bias=True)
     with empty_weights():
-        network = LM_CLASSES[family](sizes, config["vocab_size"], rope_base(config))
-    return load_weights(network, WeightsFile(paths["weights"]), backend, LM_KEY_MAPS[family])
+        network = LM_CLASSES[variant](sizes, config["vocab_size"], rope_base(config))
+    return load_weights(network, WeightsFile(paths["weights"]), backend, LM_KEY_MAPS[variant])
 
 
-def load_mel_flow(path: Path, family: str, backend: Backend) -> MelFlow:
+def load_mel_flow(path: Path, variant: str, backend: Backend) -> MelFlow:
     """Load the network that turns tokens into a mel, taking its sizes from the file.
 
     It computes in float32 whatever the language model's precision, as upstream's does.
     """
     file = WeightsFile(path)
     key_map = KeyMap(
-        DIT_RULES | MEL_FLOW_RULES[family], ignored=r"mel_extractor\..*", keep_float32="inv_freq"
+        DIT_RULES | MEL_FLOW_RULES[variant], ignored=r"mel_extractor\..*", keep_float32="inv_freq"
     )
 
     def rows(key: str, ndim: int) -> int:
@@ -188,7 +190,7 @@ def _fold_weight(conv: nn.Conv1d) -> None:
     del conv.weight_g, conv.weight_v
 
 
-def _load_text_tokenizer(paths: Mapping[str, Path], family: str) -> Any:
+def _load_text_tokenizer(paths: Mapping[str, Path], variant: str) -> Any:
     from transformers import Qwen2Tokenizer  # takes seconds
 
     for part in ("tokenizer_config", "vocabulary"):
@@ -198,6 +200,6 @@ def _load_text_tokenizer(paths: Mapping[str, Path], family: str) -> Any:
         tokenizer = Qwen2Tokenizer.from_pretrained(paths["merges"].parent, local_files_only=True)
 
     # The published files lack these special tokens. Their order decides their ids.
-    special_tokens = (ASSETS / "published" / f"{family}-tokens.txt").read_text("utf-8").split()
+    special_tokens = (ASSETS / "published" / f"{variant}-tokens.txt").read_text("utf-8").split()
     tokenizer.add_tokens(special_tokens, special_tokens=True)
     return tokenizer

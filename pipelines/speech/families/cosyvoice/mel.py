@@ -7,9 +7,9 @@ from itertools import groupby, pairwise
 import torch
 from torch import Tensor
 
-from pipelines.models.speech_lm import SOUND_TOKENS
 from pipelines.speech.families.cosyvoice.hift import HARMONICS, HOP
 from pipelines.speech.families.cosyvoice.mel_flow import FRAMES_PER_TOKEN, MEL_BANDS, MelFlow
+from pipelines.speech.families.cosyvoice.speech_lm import SOUND_TOKENS
 from pipelines.speech.settings import MEL_CFG, MEL_STEPS
 
 NOISE_FRAMES = 15_000
@@ -19,9 +19,9 @@ SILENT_TOKENS = {1, 2, 28, 29, 55, 248, 494, 2241, 2242, 2322, 2323}
 MAX_SILENT_RUN = 5  # tokens
 
 
-def sound_tokens(tokens: Sequence[int], family: str) -> list[int]:
+def sound_tokens(tokens: Sequence[int], variant: str) -> list[int]:
     """Return the tokens for the mel flow: no special ids, and for CosyVoice3 no long silences."""
-    if family == "cosyvoice3":
+    if variant == "cosyvoice3":
         tokens = _shorten_silences(tokens)
     return [token for token in tokens if token < SOUND_TOKENS]
 
@@ -34,9 +34,9 @@ def _shorten_silences(tokens: Sequence[int]) -> list[int]:
     return kept
 
 
-def flow_noise(family: str, seed: int) -> Tensor:
+def flow_noise(variant: str, seed: int) -> Tensor:
     """Draw noise [NOISE_FRAMES, MEL_BANDS] as upstream does. CosyVoice3's ignores the seed."""
-    if family == "cosyvoice3":
+    if variant == "cosyvoice3":
         return torch.randn(MEL_BANDS, NOISE_FRAMES, generator=torch.Generator().manual_seed(0)).T
     return torch.randn(NOISE_FRAMES, MEL_BANDS, generator=torch.Generator().manual_seed(seed))
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pipelines.backend.attention import Mask, attend
 from pipelines.backend.kernels import Linear
-from pipelines.models.speech_lm import SOUND_TOKENS
+from pipelines.speech.families.cosyvoice.speech_lm import SOUND_TOKENS
 
 MEL_BANDS = 80
 FRAMES_PER_TOKEN = 2

@@ -1,4 +1,4 @@
-"""A whole run of Fun-CosyVoice3 or Fun-CineForge: text to tokens, to a mel, to sound."""
+"""A run of Fun-CosyVoice3 or Fun-CineForge: text to tokens, to a mel, to sound."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -10,35 +10,32 @@ import torch
 from torch import Tensor
 
 from pipelines.core.errors import GenerationError, InputError
-from pipelines.core.events import Event, Progress, Sound, Stream
+from pipelines.core.events import Event, Progress
 from pipelines.core.traces import Draw
 from pipelines.files.clips import SAMPLE_VOICE, Clip
 from pipelines.files.spool import Samples
-from pipelines.models.speech_lm import END_TOKEN, SOUND_TOKENS, SPEECH_VOCAB_SIZE
-from pipelines.runtime.pool import POOL
 from pipelines.runtime.state import RunState
 from pipelines.speech.decode import Context, Decoded, decode_steps
-from pipelines.speech.dubbing import Render, dub
+from pipelines.speech.dubbing import Render
 from pipelines.speech.families.cosyvoice import prompts, timeline
-from pipelines.speech.families.cosyvoice.checkpoint import CosyVoiceModel, load_cosyvoice_model
+from pipelines.speech.families.cosyvoice.checkpoint import CosyVoiceModel
 from pipelines.speech.families.cosyvoice.hift import SAMPLE_RATE
 from pipelines.speech.families.cosyvoice.mel import sound_tokens
+from pipelines.speech.families.cosyvoice.speech_lm import END_TOKEN, SOUND_TOKENS, SPEECH_VOCAB_SIZE
 from pipelines.speech.families.cosyvoice.streaming import PassageStream
 from pipelines.speech.families.cosyvoice.synthesis import Synthesizer
 from pipelines.speech.families.cosyvoice.text import TextPreparer
 from pipelines.speech.families.cosyvoice.voice_features import VoiceFeatures, voice_features
-from pipelines.speech.given_tokens import decode_given_tokens
 from pipelines.speech.language_models import NativeLM
-from pipelines.speech.layout import Ids, PlacedCue, TokenRows, id_rows, marked_speakers, placed_cues
+from pipelines.speech.layout import Ids, PlacedCue, id_rows, marked_speakers, placed_cues
 from pipelines.speech.reading.notes import list_some
-from pipelines.speech.result import SpeechResult
 from pipelines.speech.sampler import SpeechSampler
 from pipelines.speech.script import Cue
 from pipelines.speech.segments import parse_segments
 from pipelines.speech.settings import SpeechSettings
+from pipelines.speech.speech_run import Ending, SpeechRun
 from pipelines.speech.token_text import require_in_vocabulary
 from pipelines.speech.tracing import SpokenPassage, TextSpan
-from pipelines.speech.track import Track
 
 MAX_PASSAGE_LENGTH = 2000  # speech tokens; the models write no more at once
 NO_SAMPLES = np.zeros(0, np.int16)
@@ -63,37 +60,20 @@ class MadePassage(NamedTuple):
     mel: Tensor | None  # None if it makes no sound
 
 
-@torch.inference_mode()
-def generate(settings: SpeechSettings, run: RunState) -> Stream:
-    """Yield progress, with `stream` also pieces of sound, and then the `SpeechResult`."""
-    run.notes += _notes_on_settings(settings)
-    with POOL.lease(run, load_cosyvoice_model) as model:
-        speech = _Speech(model, settings, run)
-        if settings.tokens:
-            _check_given_tokens(settings.tokens)
-            yield from decode_given_tokens(settings, speech)
-        elif settings.script:
-            yield from dub(
-                settings, speech.speak_cue, speech.track, run.notes, renders_share_noise=True
-            )
-        else:
-            yield from speech.speak_text()
-    yield speech.result()
+class CosyVoiceRun(SpeechRun):
+    """Each passage is one call of the decode loop, and then one of the mel flow."""
 
-
-class _Speech:
-    """The state of one run. Passages are finished one by one, so memory stays level."""
+    renders_share_noise = True
 
     def __init__(self, model: CosyVoiceModel, settings: SpeechSettings, run: RunState) -> None:
+        run.notes += _notes_on_settings(settings)
         with run.time_stage("condition"):
             self.texts = TextPreparer(model, settings)
         instruction = self.texts.without_template(settings.instruction)
+        settings = settings.model_copy(update={"instruction": instruction})
+        super().__init__(settings, run, SAMPLE_RATE, streams=settings.stream)
         self.model = model
-        self.settings = settings.model_copy(update={"instruction": instruction})
-        self.run = run
-        self.family = settings.entry.family
         self.synthesizer = Synthesizer(model, settings, run)
-        self.track = Track(SAMPLE_RATE, run.options)
         self._generator = torch.Generator().manual_seed(settings.seed)
         self._voices: dict[str, Voice] = {}  # by the speaker's name in lower case
         self._tokens: list[int] = []
@@ -103,7 +83,6 @@ class _Speech:
         self._cut_lengths: list[int] = []  # of the passages that a limit ended
 
     def speak_text(self) -> Iterator[Event]:
-        """Speak the recipe's text, passage by passage."""
         settings = self.settings
         voice = self._voice("")
         with self.run.time_stage("condition"):
@@ -114,30 +93,27 @@ class _Speech:
 
         passages = self._passages(settings, [each.text for each in texts], voice)
         for index, passage in enumerate(self.run.time_iteration("condition", passages)):
-            if texts[index].starts_paragraph and self.track.length:
-                pause = np.zeros(round(settings.paragraph_pause * SAMPLE_RATE), np.int16)
-                self.track.add_silence(len(pause))
-                yield from self.play(pause)
+            if texts[index].starts_paragraph:
+                yield from self.start_paragraph()
             report = _reporter(index, len(texts))
             stream = self._new_stream(voice)
             decoded = yield from self._sample(passage, report, stream)
             yield from self._add_to_track(decoded, passage.text, voice, report, stream)
 
     def speak_cue(self, cue: Cue, progress: Progress) -> Generator[Event, None, Render | None]:
-        """Sample a cue's tokens and make its mel, and return what turns that into sound."""
         voice = self._voice(cue.speaker)
         with self.run.time_stage("condition"):
             texts = [each.text for each in self.texts.split(cue.text)]
         if not texts:
             return None
         self.track.start_text(self.texts.spoken[-1])
-        seed = self.settings.seed + cue.number  # so that editing one cue changes no other
+        seed = self.seed_of(cue)
         self._generator.manual_seed(seed)
         self.synthesizer.generator.manual_seed(seed)
 
         report = _always(progress)
         settings = self.settings
-        if self.family == "funcineforge":
+        if self.model.variant == "funcineforge":
             settings = timeline.settings_for_cue(settings, cue)
         made: list[MadePassage] = []
         speaker = timeline.speaker_number(settings.cues, cue)
@@ -153,45 +129,42 @@ class _Speech:
             self.track.add_passage(silent)
         return None
 
+    def check_given_tokens(self) -> None:
+        require_in_vocabulary(self.settings.tokens, SPEECH_VOCAB_SIZE)
+        rows = id_rows(self.settings.tokens)
+        for row in rows:
+            if len(row) > MAX_PASSAGE_LENGTH:
+                raise InputError(
+                    f"A passage may have {MAX_PASSAGE_LENGTH} tokens, not {len(row)}. Put a "
+                    "semicolon or a new line between passages."
+                )
+        if all(token >= SOUND_TOKENS for row in rows for token in row):
+            raise InputError(
+                f"None of these tokens is a sound: those are the ids below {SOUND_TOKENS}."
+            )
+
     def decode_passage(self, ids: Ids, index: int, count: int) -> Iterator[Event]:
-        """Add the sound of one of the recipe's own `count` passages."""
         voice = self._voice("")
         report = _reporter(index, count)
         yield from self._add_to_track(_as_decoded(ids), "", voice, report, self._new_stream(voice))
 
     def decode_cue(self, cue: PlacedCue, progress: Progress) -> Generator[Event, None, Render]:
-        """Make the mel of one of the recipe's own cues, and return what turns that into sound."""
         voice = self._voice(cue.speaker)
-        self.synthesizer.generator.manual_seed(self.settings.seed + cue.number)
+        self.synthesizer.generator.manual_seed(self.seed_of(cue))
         made = []
         for decoded in map(_as_decoded, cue.passages):
             mel = yield from self._make_mel(decoded, voice, _always(progress))
             made.append(MadePassage(decoded, "", mel))
         return self._cue_renderer(made)
 
-    def play(self, samples: Samples) -> Iterator[Sound]:
-        """Yield some samples as a `Sound`, if this run is streamed and the caller wants them."""
-        if self.settings.stream and self.run.options.previews and len(samples):
-            yield Sound(samples, SAMPLE_RATE)
-
-    def result(self) -> SpeechResult:
-        """Return the result, once all has been spoken."""
+    def finish(self) -> Ending:
         if self._silent_count == self._passage_count:
             raise GenerationError(
                 "The model ended before it made a sound. Raise the minimum tokens, or try "
                 "another seed."
             )
-        tokens = self._tokens
-        if self.settings.include_eos and self._final_eos is not None:
-            tokens = [*tokens, self._final_eos]
         self.run.notes += self.texts.notes() + self._notes_on_passages()
-        run_fields = self.run.result_fields(self.model.fingerprint)
-        return SpeechResult(
-            tokens=tokens,
-            hit_eos=not self._cut_lengths,
-            **self.track.result_fields(run_fields["recipe"]),
-            **run_fields,
-        )
+        return Ending(self._tokens, self._final_eos, is_cut_off=bool(self._cut_lengths))
 
     def _voice(self, speaker: str) -> Voice:
         """Return a speaker's own voice, or else the recipe's."""
@@ -209,7 +182,7 @@ class _Speech:
     def _passages(
         self, settings: SpeechSettings, texts: list[str], voice: Voice, speaker: int = 1
     ) -> Iterator[prompts.Passage]:
-        if self.family == "funcineforge":
+        if self.model.variant == "funcineforge":
             return prompts.cineforge_passages(self.model, settings, texts, speaker)
         clip_tokens = voice.features.tokens
         return prompts.cosyvoice_passages(
@@ -238,7 +211,7 @@ class _Speech:
             progress = report(len(tokens), passage.config.max_length, "token")
             yield progress
             if stream and draw.token not in passage.config.eos_tokens:
-                sounds = sound_tokens(tokens, self.family)
+                sounds = sound_tokens(tokens, self.model.variant)
                 yield from self._play_due_chunks(stream, sounds, _always(progress))
 
     def _play_due_chunks(
@@ -298,7 +271,7 @@ class _Speech:
 
     def _count_passage(self, decoded: Decoded) -> list[int]:
         """Add a finished passage to the run's counts, and return the tokens that make its sound."""
-        tokens = sound_tokens(decoded.tokens_without_eos, self.family)
+        tokens = sound_tokens(decoded.tokens_without_eos, self.model.variant)
         self._tokens += decoded.tokens_without_eos
         self._final_eos = decoded.tokens[-1] if decoded.hit_eos else None
         self._passage_count += 1
@@ -308,7 +281,7 @@ class _Speech:
         return tokens
 
     def _spoken(self, decoded: Decoded, text: str, samples: Samples) -> SpokenPassage:
-        tokens = sound_tokens(decoded.tokens_without_eos, self.family)
+        tokens = sound_tokens(decoded.tokens_without_eos, self.model.variant)
         draws = range(len(decoded.draws))
         spans = (
             [TextSpan(text, draws, is_word=False, hit_limit=not decoded.hit_eos)] if text else []
@@ -347,21 +320,6 @@ def _reporter(index: int, passage_count: int) -> Reporter:
 def _always(progress: Progress) -> Reporter:
     """Report the same progress at every step, which still lets the run be stopped there."""
     return lambda done, total, unit: progress
-
-
-def _check_given_tokens(given: TokenRows) -> None:
-    require_in_vocabulary(given, SPEECH_VOCAB_SIZE)
-    rows = id_rows(given)
-    for row in rows:
-        if len(row) > MAX_PASSAGE_LENGTH:
-            raise InputError(
-                f"A passage may have {MAX_PASSAGE_LENGTH} tokens, not {len(row)}. Put a semicolon "
-                "or a new line between passages."
-            )
-    if all(token >= SOUND_TOKENS for row in rows for token in row):
-        raise InputError(
-            f"None of these tokens is a sound: those are the ids below {SOUND_TOKENS}."
-        )
 
 
 def _as_decoded(ids: Ids) -> Decoded:

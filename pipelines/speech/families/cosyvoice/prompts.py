@@ -9,7 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from pipelines.core.errors import InputError
-from pipelines.models.speech_lm import (
+from pipelines.speech.decode import DecodeConfig
+from pipelines.speech.families.cosyvoice import timeline
+from pipelines.speech.families.cosyvoice.checkpoint import CosyVoiceModel
+from pipelines.speech.families.cosyvoice.passages import estimate_seconds, tidy_text
+from pipelines.speech.families.cosyvoice.speech_lm import (
     END_TOKEN,
     SOUND_TOKENS,
     SPEECH_VOCAB_SIZE,
@@ -18,10 +22,6 @@ from pipelines.models.speech_lm import (
     DubbingLM,
     SpeechLM,
 )
-from pipelines.speech.decode import DecodeConfig
-from pipelines.speech.families.cosyvoice import timeline
-from pipelines.speech.families.cosyvoice.checkpoint import CosyVoiceModel
-from pipelines.speech.families.cosyvoice.passages import estimate_seconds, tidy_text
 from pipelines.speech.families.cosyvoice.text import END_OF_PROMPT, SYSTEM_PROMPT
 from pipelines.speech.segments import MAX_SECONDS, Segment, parse_segments
 from pipelines.speech.settings import SpeechSettings

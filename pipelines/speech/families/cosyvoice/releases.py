@@ -4,6 +4,7 @@ from pipelines.catalog.hub import repository_files
 from pipelines.catalog.layouts import Layout
 from pipelines.core.entry import GB, ModelEntry
 from pipelines.core.knobs import Range
+from pipelines.speech.families.cosyvoice.family import CosyVoiceFamily
 
 WITHOUT_A_CLIP = "Without a clip it takes the voice of a synthetic sample."
 UPSTREAM_PRECISION = "float32"  # even on a GPU: NaN has been reported from these models in 16 bits
@@ -27,7 +28,7 @@ def _cineforge_path(network: str, name: str) -> str:
 COSYVOICE3 = ModelEntry(
     name="fun-cosyvoice3",
     kind="speech",
-    family="cosyvoice3",
+    family=CosyVoiceFamily(variant="cosyvoice3"),
     files=repository_files(
         "FunAudioLLM/Fun-CosyVoice3-0.5B-2512",
         "29e01c4e8d000f4bcd70751be16fa94bf3d85a18",
@@ -55,7 +56,7 @@ COSYVOICE3 = ModelEntry(
 CINEFORGE = ModelEntry(
     name="fun-cineforge",
     kind="speech",
-    family="funcineforge",
+    family=CosyVoiceFamily(variant="funcineforge"),
     files=repository_files(
         "FunAudioLLM/Fun-CineForge",
         "b01378e640d426b08c1cccb12339bf0f449ddfa5",

@@ -31,7 +31,7 @@ class Synthesizer:
         self.model = model
         self.settings = settings
         self.run = run
-        self._flow_noise = flow_noise(settings.entry.family, settings.seed)
+        self._flow_noise = flow_noise(model.variant, settings.seed)
         # A generator of its own, so that given tokens sound the same as when they were sampled.
         self.generator = torch.Generator().manual_seed(settings.seed)
 

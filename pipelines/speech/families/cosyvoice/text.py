@@ -36,7 +36,7 @@ class TextPreparer:
         self._notes: list[str] = []
         self._reader = ProseReader(settings.words_to_speak) if settings.normalise else None
         # Whether to end and to cut the text as CosyVoice's own front end does.
-        self._follows_cosyvoice = settings.normalise and settings.entry.family == "cosyvoice3"
+        self._follows_cosyvoice = settings.normalise and model.variant == "cosyvoice3"
 
     def split(self, text: str) -> list[PassageText]:
         """Normalise a text, and cut it into passages. There are none if it has nothing to say."""

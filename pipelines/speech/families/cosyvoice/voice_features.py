@@ -10,10 +10,10 @@ from transformers.audio_utils import mel_filter_bank
 
 from pipelines.core.errors import CheckpointError
 from pipelines.files.clips import Clip
-from pipelines.models.speech_lm import SOUND_TOKENS
 from pipelines.speech.families.cosyvoice.checkpoint import CosyVoiceModel
 from pipelines.speech.families.cosyvoice.hift import HOP, SAMPLE_RATE
 from pipelines.speech.families.cosyvoice.mel_flow import FRAMES_PER_TOKEN, MEL_BANDS, SPEAKER_SIZE
+from pipelines.speech.families.cosyvoice.speech_lm import SOUND_TOKENS
 
 # The speaker encoder and the speech tokenizer both take 25 ms windows, 10 ms apart, at 16 kHz.
 ENCODER_RATE = 16_000

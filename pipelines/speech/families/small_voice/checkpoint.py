@@ -36,7 +36,7 @@ class BuiltInVoice:
 
 
 def load_built_in_voice(entry: ModelEntry, backend: Backend) -> BuiltInVoice:
-    """Load a model of the family "small-voice"."""
+    """Load the built-in voice, or a copy of its folder."""
     folder = hub.local_paths(entry.files)["config"].parent
     config = read_config(folder / "config.json")
     codes = config["decoder"]["codes"]

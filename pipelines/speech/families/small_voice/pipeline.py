@@ -1,61 +1,36 @@
-"""A whole run of the built-in voice: text to phonemes, phonemes to tokens, tokens to sound."""
+"""A run of the built-in voice: text to phonemes, phonemes to tokens, tokens to sound."""
 
 from collections.abc import Generator, Iterator
 
-import numpy as np
-import torch
-
 from pipelines.core.errors import InputError
-from pipelines.core.events import Progress, Sound, Stream
+from pipelines.core.events import Progress, Sound
 from pipelines.core.traces import Draw
-from pipelines.files.spool import Samples
-from pipelines.runtime.pool import POOL
 from pipelines.runtime.state import RunState
-from pipelines.speech.dubbing import Render, dub
-from pipelines.speech.families.small_voice.checkpoint import BuiltInVoice, load_built_in_voice
+from pipelines.speech.dubbing import Render
+from pipelines.speech.families.small_voice.checkpoint import BuiltInVoice
 from pipelines.speech.families.small_voice.reader import Reader
 from pipelines.speech.families.small_voice.rendering import StreamingRenderer, render_sentence
 from pipelines.speech.families.small_voice.sampling import SentenceTokens, Tally, Utterance
 from pipelines.speech.families.small_voice.source_filter import SAMPLE_RATE
-from pipelines.speech.given_tokens import decode_given_tokens
 from pipelines.speech.layout import Ids, PlacedCue
-from pipelines.speech.result import SpeechResult
 from pipelines.speech.script import Cue
 from pipelines.speech.settings import SpeechSettings
+from pipelines.speech.speech_run import Ending, SpeechRun
 from pipelines.speech.token_text import require_in_vocabulary
 from pipelines.speech.tracing import SpokenPassage
-from pipelines.speech.track import Track
 
 
-@torch.inference_mode()
-def generate(settings: SpeechSettings, run: RunState) -> Stream:
-    """Yield progress and pieces of sound, and then the `SpeechResult`."""
-    with POOL.lease(run, load_built_in_voice) as voice:
-        speech = _Speech(voice, settings, run)
-        if settings.tokens:
-            require_in_vocabulary(settings.tokens, voice.end_token + 1)
-            yield from decode_given_tokens(settings, speech)
-        elif settings.script:
-            yield from dub(settings, speech.speak_cue, speech.track, run.notes)
-        else:
-            yield from speech.speak_text()
-    yield speech.result()
-
-
-class _Speech:
-    """The state of one run."""
+class SmallVoiceRun(SpeechRun):
+    """Each sentence is a passage, and its sound starts while it is still being sampled."""
 
     def __init__(self, voice: BuiltInVoice, settings: SpeechSettings, run: RunState) -> None:
+        super().__init__(settings, run, SAMPLE_RATE, streams=True)
         self.voice = voice
-        self.settings = settings
-        self.run = run
         self.reader = Reader(voice, settings.words_to_speak)
         self.tally = Tally()
         self.renderer = StreamingRenderer(voice, settings.speed, settings.seed)
-        self.track = Track(SAMPLE_RATE, run.options)
 
     def speak_text(self) -> Iterator[Progress | Sound]:
-        """Speak the recipe's text, sentence by sentence."""
         settings = self.settings
         run = self.run
         with run.time_stage("text"):
@@ -69,10 +44,8 @@ class _Speech:
             self.voice, settings, sentences, settings.seed, self.tally, run.options
         )
         for sentence in sentences:
-            if sentence.starts_paragraph and self.track.length:
-                pause = np.zeros(round(settings.paragraph_pause * SAMPLE_RATE), np.int16)
-                self.track.add_silence(len(pause))
-                yield from self.play(pause)
+            if sentence.starts_paragraph:
+                yield from self.start_paragraph()
 
             sampled = SentenceTokens()
             for _ in run.time_iteration("sample", utterance.sample(sentence, sampled)):
@@ -87,13 +60,12 @@ class _Speech:
                 return
 
     def speak_cue(self, cue: Cue, progress: Progress) -> Generator[Progress, None, Render | None]:
-        """Sample a cue's tokens, and return what turns them into sound."""
         with self.run.time_stage("text"):
             sentences = self.reader.read(cue.text)
         if not sentences:
             return None
         self.track.start_text(self.reader.spoken[-1])
-        seed = self.settings.seed + cue.number  # so that editing one cue changes no other
+        seed = self.seed_of(cue)
         utterance = Utterance(
             self.voice, self.settings, sentences, seed, self.tally, self.run.options
         )
@@ -106,36 +78,23 @@ class _Speech:
                 break
         return self._cue_renderer(all_sampled, seed)
 
+    def check_given_tokens(self) -> None:
+        require_in_vocabulary(self.settings.tokens, self.voice.end_token + 1)
+
     def decode_passage(self, ids: Ids, index: int, count: int) -> Iterator[Progress | Sound]:
-        """Add the sound of one of the recipe's own `count` passages."""
         yield from self._finish_sentence(self._take_given(ids), Progress(index, count, "passage"))
         yield Progress(index + 1, count, "passage")
 
     def decode_cue(self, cue: PlacedCue, progress: Progress) -> Generator[Progress, None, Render]:
-        """Return what turns one of the recipe's own cues into sound."""
         yield progress
         given = [self._take_given(ids) for ids in cue.passages]
-        return self._cue_renderer(given, self.settings.seed + cue.number)
+        return self._cue_renderer(given, self.seed_of(cue))
 
-    def play(self, samples: Samples) -> Iterator[Sound]:
-        """Yield some samples as a `Sound`, if the caller wants them early."""
-        if self.run.options.previews and len(samples):
-            yield Sound(samples, SAMPLE_RATE)
-
-    def result(self) -> SpeechResult:
-        """Return the result, once all has been spoken."""
+    def finish(self) -> Ending:
         tally = self.tally
-        tokens = tally.tokens
-        if self.settings.include_eos and tally.final_eos is not None:
-            tokens = [*tokens, tally.final_eos]
         self.run.notes += self.reader.notes() + self._notes_on_limits()
-        run_fields = self.run.result_fields(self.voice.fingerprint)
-        return SpeechResult(
-            tokens=tokens,
-            hit_eos=tally.final_eos is not None and not tally.reached_max_tokens,
-            **self.track.result_fields(run_fields["recipe"]),
-            **run_fields,
-        )
+        is_cut_off = tally.final_eos is None or tally.reached_max_tokens
+        return Ending(tally.tokens, tally.final_eos, is_cut_off)
 
     def _finish_sentence(
         self, sampled: SentenceTokens, progress: Progress

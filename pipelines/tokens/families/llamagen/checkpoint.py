@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pipelines.backend.device import Backend
+from pipelines.backend.device import HOST, Backend
 from pipelines.catalog import hub
 from pipelines.checkpoints import stickers
 from pipelines.checkpoints.key_map import KeyMap
@@ -20,11 +20,11 @@ from pipelines.checkpoints.weights import empty_weights, load_weights
 from pipelines.core.entry import ModelEntry
 from pipelines.core.errors import CheckpointError
 from pipelines.models.llamagen import LlamaGen
-from pipelines.models.sticker_vq import StickerDecoder, StickerVQ
 from pipelines.models.transformer import TransformerConfig
-from pipelines.models.word_encoder import WordEncoder
+from pipelines.tokens.families.llamagen.sticker_vq import StickerDecoder, StickerVQ
 from pipelines.tokens.families.llamagen.t5 import T5, load_t5
 from pipelines.tokens.families.llamagen.vq_decoder import VQDecoder
+from pipelines.tokens.families.llamagen.word_encoder import WordEncoder
 
 GPT_RULES = {
     r"^llm\.": "",
@@ -59,8 +59,8 @@ class BuiltInTextEncoder(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TokenModel:
-    """Everything that an image-token run needs."""
+class LlamaGenModel:
+    """Everything that a run of LlamaGen needs."""
 
     network: LlamaGen
     decoder: VQDecoder | StickerDecoder
@@ -73,15 +73,12 @@ class TokenModel:
         return [self.text_encoder.encoder] if isinstance(self.text_encoder, T5) else []
 
 
-def load_token_model(entry: ModelEntry, backend: Backend) -> TokenModel:
-    """Load any image-token model of the catalog."""
+def load_llamagen(entry: ModelEntry, args: Mapping[str, Any], backend: Backend) -> LlamaGenModel:
+    """Load a model from upstream's files. `args` is as in `load_gpt`."""
     paths = hub.local_paths(entry.files)
-    if entry.family == "emoji":
-        return _load_emoji_model(paths["config"].parent, backend)
-
     vq = load_vq(paths["vq"], backend.device)
     t5 = load_t5(paths, backend) if "prompt" in entry.takes else None
-    network = load_gpt(paths["weights"], entry.network_args, backend)
+    network = load_gpt(paths["weights"], args, backend)
 
     name = paths["weights"].name
     captions = network.caption_embedder
@@ -91,7 +88,7 @@ def load_token_model(entry: ModelEntry, backend: Backend) -> TokenModel:
         raise CheckpointError(f"{name} was not trained on a text encoder {t5.width} wide.")
     if vq.embedding.num_embeddings != network.vocab_size:
         raise CheckpointError(f"{paths['vq'].name} and {name} have different numbers of codes.")
-    return TokenModel(network, vq, t5, fingerprint([paths["weights"], paths["vq"]]))
+    return LlamaGenModel(network, vq, t5, fingerprint([paths["weights"], paths["vq"]]))
 
 
 def load_gpt(path: Path, args: Mapping[str, Any], backend: Backend) -> LlamaGen:
@@ -140,7 +137,7 @@ def _reorder_rotary_pairs(config: TransformerConfig, key: str, tensor: Tensor) -
     return tensor
 
 
-def load_vq(path: Path, device: torch.device) -> VQDecoder:
+def load_vq(path: Path, device: torch.device = HOST.device) -> VQDecoder:
     """Load the decoder of LlamaGen's VQ model in float32, taking its sizes from the file."""
     file = WeightsFile(path)
     codes, code_size = file.shape("quantize.embedding.weight", 2)
@@ -171,20 +168,23 @@ def build_emoji_networks(
     return network, WordEncoder(text_config, len(vocabulary.words) + 1, caption_length)
 
 
-def load_sticker_decoder(folder: Path, device: torch.device) -> StickerDecoder:
+def load_sticker_decoder(entry: ModelEntry, device: torch.device = HOST.device) -> StickerDecoder:
     """Load what turns the emoji model's tokens into pixels, in float32."""
+    assert entry.shared_folder, "an emoji model's entry names its autoencoder's folder"
+    folder = hub.local_paths(entry.files)["config"].parent
     config = read_config(folder / "config.json")
     with empty_weights():
         vq = StickerVQ(**config["vq"])
     load_weights(vq, WeightsFile(folder / "vq.safetensors"), Backend(device, "float32"))
-    stickers_folder = stickers.folder_beside(folder, config["stickers"])
-    return StickerDecoder(stickers.load_autoencoder(stickers_folder, device), vq)
+    return StickerDecoder(stickers.load_autoencoder(entry.shared_folder, device), vq)
 
 
-def _load_emoji_model(folder: Path, backend: Backend) -> TokenModel:
+def load_emoji_model(entry: ModelEntry, backend: Backend) -> LlamaGenModel:
+    """Load the built-in emoji model, or a copy of its folder."""
+    assert entry.vocabulary, "an emoji model's entry names its words"
+    vocabulary = stickers.load_vocabulary(entry.vocabulary)
+    folder = hub.local_paths(entry.files)["config"].parent
     config = read_config(folder / "config.json")
-    stickers_folder = stickers.folder_beside(folder, config["stickers"])
-    vocabulary = stickers.load_vocabulary(stickers_folder)
     with empty_weights():
         network, encoder = build_emoji_networks(config, vocabulary)
 
@@ -193,9 +193,9 @@ def _load_emoji_model(folder: Path, backend: Backend) -> TokenModel:
     vq_path = folder / "vq.safetensors"
     load_weights(network, WeightsFile(network_path), backend)
     load_weights(encoder, WeightsFile(encoder_path), backend.unquantized).to(backend.device)
-    return TokenModel(
+    return LlamaGenModel(
         network,
-        load_sticker_decoder(folder, backend.device),
+        load_sticker_decoder(entry, backend.device),
         BuiltInTextEncoder(vocabulary, encoder),
         fingerprint([network_path, encoder_path, vq_path]),
     )

@@ -1,6 +1,6 @@
 """The Qwen2 of CosyVoice3 and Fun-CineForge, which reads text and writes speech tokens."""
 
-from torch import nn
+from torch import Tensor, nn
 
 from pipelines.backend.kernels import Linear
 from pipelines.files.faces import FACE_SIZE
@@ -22,6 +22,10 @@ class SpeechLM(CausalLM):
         super().__init__(config, text_vocab_size, rope_base)
         self.speech_embedding = nn.Embedding(SPEECH_VOCAB_SIZE, config.width)
         self.lm_head = Linear(config.width, SPEECH_VOCAB_SIZE, bias=False)
+
+    @property
+    def drawn_embeddings(self) -> Tensor:
+        return self.speech_embedding.weight
 
 
 class DubbingLM(SpeechLM):

@@ -9,17 +9,18 @@ from torch import Tensor
 from pipelines.backend.offload import temporarily_on
 from pipelines.checkpoints.vocabulary import Vocabulary
 from pipelines.core.errors import CheckpointError
-from pipelines.models.llamagen import Prefix, left_pad
+from pipelines.models.llamagen import left_pad
+from pipelines.models.token_network import Prefix
 from pipelines.runtime.special_tokens import remove_special_tokens
 from pipelines.runtime.state import RunState
 from pipelines.tokens.cleaning import clean_caption
-from pipelines.tokens.families.llamagen.checkpoint import BuiltInTextEncoder, TokenModel
+from pipelines.tokens.families.llamagen.checkpoint import BuiltInTextEncoder, LlamaGenModel
 from pipelines.tokens.families.llamagen.t5 import T5
 from pipelines.tokens.settings import TokensSettings
 
 
 def embed_condition(
-    model: TokenModel, settings: TokensSettings, run: RunState
+    model: LlamaGenModel, settings: TokensSettings, run: RunState
 ) -> tuple[Prefix, Prefix]:
     """Return the conditional and the unconditional prefix, with a row for each picture."""
     if settings.class_ is not None:
@@ -50,7 +51,9 @@ def word_ids(vocabulary: Vocabulary, captions: Sequence[Sequence[str]]) -> tuple
     return ids, torch.arange(length) <= word_counts[:, None]
 
 
-def _embed_class(model: TokenModel, label: int, count: int, run: RunState) -> tuple[Prefix, Prefix]:
+def _embed_class(
+    model: LlamaGenModel, label: int, count: int, run: RunState
+) -> tuple[Prefix, Prefix]:
     embedder = model.network.class_embedder
     assert embedder, "a recipe has a class only if its model has classes"
     if label >= embedder.null_label:

@@ -18,7 +18,7 @@ def with_own_classes(entry: ModelEntry, listing: Listing) -> ModelEntry:
 
     There may be fewer names than labels, since a fine-tune often trains only the first few.
     """
-    if not entry.classes or "prompt" in entry.takes or not listing.find(CLASS_LIST):
+    if not listing.find(CLASS_LIST):
         return entry
     text = tidy_pasted_text(read_text(listing.local_path(CLASS_LIST), "class list"))
     names = [" ".join(line.split()) for line in text.rstrip().split("\n")]

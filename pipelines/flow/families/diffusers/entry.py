@@ -1,0 +1,82 @@
+"""Making the catalog's entry of one of diffusers' pipelines."""
+
+from collections.abc import Mapping
+
+from pipelines.core.entry import HubFile, ModelEntry, ModelFile, PipelineCall
+from pipelines.core.knobs import Range
+from pipelines.flow.families.diffusers.family import DiffusersFamily
+from pipelines.teacache.adapters import ADAPTERS
+
+DENOISER_FOLDERS = ("transformer/", "unet/")
+FLOAT32_BYTES = 4
+MAX_SIDE = 2048
+CFG_RANGE = Range(0, 20, 0.1)
+
+
+def make_entry(
+    name: str,
+    files: Mapping[str, ModelFile],
+    call: PipelineCall,
+    licence: str,
+    about: str,
+    weight_count: int | None = None,
+) -> ModelEntry:
+    """Make a pipeline's entry, given its files by their paths. It takes only knobs that act.
+
+    Without `weight_count`, the entry gets the fewest weights that the files can hold.
+    """
+    takes = set()
+    if call.cfg_argument:
+        takes.add("cfg")
+    if call.negative_prompt is not None:
+        takes.add("negative_prompt")
+    if call.takes_lora:
+        takes |= {"lora", "lora_scale"}
+    if call.denoiser_class in ADAPTERS:
+        takes |= {"teacache", "profile"}
+
+    # Every entry calls one of its files "weights". Here it is the denoiser's first.
+    weights = next(
+        path
+        for path in files
+        if path.startswith(DENOISER_FOLDERS) and path.endswith(".safetensors")
+    )
+    side_range = Range(call.size_step, MAX_SIDE, call.size_step)
+    return ModelEntry(
+        name=name,
+        kind="flow",
+        family=DiffusersFamily(),
+        files={"weights" if path == weights else path: file for path, file in files.items()},
+        licence=licence,
+        about=about,
+        weight_count=weight_count or _fewest_weights(files, call),
+        takes=frozenset(takes),
+        defaults={
+            "width": call.width,
+            "height": call.height,
+            "steps": call.steps,
+            "cfg": call.cfg,
+            "negative_prompt": call.negative_prompt or "",
+            "max_input_size": max(call.width, call.height),
+            "match_input_size": True,
+        },
+        ranges={
+            **dict.fromkeys(("width", "height", "max_input_size"), side_range),
+            "cfg": CFG_RANGE,
+        },
+        can_quantize=False,
+        reads_images=call.reads_images,
+        takes_several_images=call.reads_images and not call.reads_one_image,
+        patch_size=call.size_step,
+        pipeline=call,
+    )
+
+
+def _fewest_weights(files: Mapping[str, ModelFile], call: PipelineCall) -> int:
+    """Count the denoiser's weights, and those of the other files on the Hub as if in float32."""
+    other_bytes = sum(
+        file.size
+        for path, file in files.items()
+        if isinstance(file, HubFile) and not path.startswith(DENOISER_FOLDERS)
+    )
+    return call.parameter_count + other_bytes // FLOAT32_BYTES

@@ -1,0 +1,1 @@
+"""A toy family of speech models, which the tests drop into `pipelines/speech/families/toy/`."""

@@ -1,0 +1,1 @@
+"""A toy family of tokens models, which the tests drop into `pipelines/tokens/families/toy/`."""
