@@ -3,14 +3,14 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from io import StringIO
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 from pipelines.core.errors import InputError
-from pipelines.core.knobs import normalise_key
+from pipelines.core.knobs import Knob, normalise_key
 from pipelines.kinds import RECIPE_CLASSES
 from pipelines.tools.batch.lines import Line
 
@@ -18,11 +18,6 @@ DELIMITERS = ",;\t|"
 MAX_HEADER_ROW = 30  # a spreadsheet may have a title above its header
 MISSPELLING_LIKENESS = 0.85  # from which a heading is taken for a setting's, misspelt
 
-ALL_KNOBS = [knob for recipe_class in RECIPE_CLASSES for knob in recipe_class.knobs().values()]
-KNOWN_KEYS = {"version", "kind", "weights"} | {knob.key for knob in ALL_KNOBS}
-FREE_TEXT_KEYS = {knob.key for knob in ALL_KNOBS if knob.free_text}
-WHOLE_NUMBER_KEYS = {knob.key for knob in ALL_KNOBS if knob.type is int}
-NUMBER_KEYS = WHOLE_NUMBER_KEYS | {knob.key for knob in ALL_KNOBS if knob.decimal}
 WITH_THOUSANDS_SEPARATOR = re.compile(r"\d{1,3}([.,]\d{3})+")
 NO_VALUE = ("null", "none", "na", "n/a")  # as databases, Python and R write an empty cell
 OTHER_QUOTES = {"\u201c": "\u201d", "\u201e": "\u201c", "\u2018": "\u2019", "'": "'"}  # and ends
@@ -36,25 +31,44 @@ class Header(NamedTuple):
     keys: list[str]
 
 
+def known_keys() -> set[str]:
+    """Return every key that a recipe of any kind may have, with those of the loaded plug-ins."""
+    return {"version", "kind", "weights", *_all_knobs()}
+
+
+KNOWN_KEYS = {"version", "kind", "weights"}.union(*(each.knobs() for each in RECIPE_CLASSES))
+
+
 def read_csv(
     text: str, file_name: str, ignored: list[str], own_keys: Collection[str]
 ) -> Iterator[Line]:
     """Yield each row's recipe, and add the headings that are no settings to `ignored`."""
     lines = [line.lstrip("\ufeff") for line in StringIO(text, newline="")]
-    header = _find_header(lines, file_name)
-    _check_header(header, file_name)
-    kept_keys = KNOWN_KEYS.union(own_keys)
+    knobs = _all_knobs()
+    known = known_keys()
+    header = _find_header(lines, known, file_name)
+    _check_header(header, known, file_name)
+    kept_keys = known.union(own_keys)
     ignored += [key for key in header.keys if key and key not in kept_keys]
 
+    free_text_keys = {key for key, knob in knobs.items() if knob.free_text}
+    has_comments = header.keys[0] in known - free_text_keys
     for number, cells in enumerate(_split_rows(lines, header.delimiter), start=1):
         if number <= header.number:
             continue
         if isinstance(cells, InputError):
             yield Line(number, cells)
-        elif not _is_comment_or_header(cells, header):
-            fields = _parse_row(header, cells, kept_keys)
+            continue
+        is_comment = has_comments and cells and cells[0].startswith("#")
+        is_header_again = _to_keys(cells) == header.keys  # as in files that were joined
+        if not (is_comment or is_header_again):
+            fields = _parse_row(header, cells, knobs, kept_keys)
             if fields:  # else it is blank, or has only a remark
                 yield Line(number, fields)
+
+
+def _all_knobs() -> dict[str, Knob]:
+    return {key: knob for each in RECIPE_CLASSES for key, knob in each.knobs().items()}
 
 
 def _split_rows(lines: Sequence[str], delimiter: str) -> Iterator[list[str] | InputError]:
@@ -77,37 +91,33 @@ def _split_rows(lines: Sequence[str], delimiter: str) -> Iterator[list[str] | In
             start += checker.line_num
 
 
-def _find_header(lines: Sequence[str], file_name: str) -> Header:
+def _find_header(lines: Sequence[str], known: set[str], file_name: str) -> Header:
     """Find the delimiter and the row that name the most settings. Of equals, take the first."""
-    candidates = []
-    for delimiter in DELIMITERS:
-        rows = islice(_split_rows(lines, delimiter), MAX_HEADER_ROW)
-        for number, cells in enumerate(rows, start=1):
-            if isinstance(cells, list):
-                candidates.append(Header(number, delimiter, _to_keys(cells)))
-    if not any(_count_settings(header) for header in candidates):
+    candidates = [
+        Header(number, delimiter, _to_keys(cells))
+        for delimiter in DELIMITERS
+        for number, cells in enumerate(islice(_split_rows(lines, delimiter), MAX_HEADER_ROW), 1)
+        if isinstance(cells, list) and known.intersection(_to_keys(cells))
+    ]
+    if not candidates:
         raise InputError(
             f"{file_name} has no header that names settings, such as kind,prompt,seed."
         )
-    return max(candidates, key=_count_settings)
+    return max(candidates, key=lambda header: len(known.intersection(header.keys)))
 
 
 def _to_keys(cells: Sequence[str]) -> list[str]:
     return [normalise_key(cell.strip().lstrip("#-")) for cell in cells]
 
 
-def _count_settings(header: Header) -> int:
-    return len(KNOWN_KEYS.intersection(header.keys))
-
-
-def _check_header(header: Header, file_name: str) -> None:
+def _check_header(header: Header, known: set[str], file_name: str) -> None:
+    absent = sorted(known.difference(header.keys))
     for key in header.keys:
-        if key in KNOWN_KEYS:
+        if key in known:
             if header.keys.count(key) > 1:
                 raise InputError(f"{file_name} has two columns for {key}.")
             continue
         # Ignoring a misspelt setting would run every row with the wrong value.
-        absent = sorted(KNOWN_KEYS.difference(header.keys))
         similar = get_close_matches(key[:40], absent, n=1, cutoff=MISSPELLING_LIKENESS)
         if similar:
             raise InputError(
@@ -116,16 +126,8 @@ def _check_header(header: Header, file_name: str) -> None:
             )
 
 
-def _is_comment_or_header(cells: Sequence[str], header: Header) -> bool:
-    """Whether a row is commented out, or is the header again, as in files that were joined."""
-    may_be_comment = header.keys[0] in KNOWN_KEYS - FREE_TEXT_KEYS
-    if may_be_comment and cells and cells[0].startswith("#"):
-        return True
-    return _to_keys(cells) == header.keys
-
-
 def _parse_row(
-    header: Header, cells: Sequence[str], kept_keys: Collection[str]
+    header: Header, cells: Sequence[str], knobs: Mapping[str, Knob], kept_keys: Collection[str]
 ) -> dict[str, Any] | InputError:
     values = [cell.strip() for cell in cells]
     if _is_split_inside_other_quotes(values):
@@ -135,13 +137,14 @@ def _parse_row(
     first_heading = next(index for index, key in enumerate(header.keys) if key)
     fields = {}
     for key, value in islice(zip_longest(header.keys, values, fillvalue=""), first_heading, None):
-        if not value or (value.lower() in NO_VALUE and key not in FREE_TEXT_KEYS):
+        knob = knobs.get(key)
+        if not value or (value.lower() in NO_VALUE and not (knob and knob.free_text)):
             continue  # it takes the model's default
         if not key:
             return InputError(f"{value!r:.40} is under no heading. Quote cells with delimiters.")
-        if key in NUMBER_KEYS:
+        if knob and (knob.decimal or knob.type is int):
             value = unicodedata.normalize("NFKC", value)  # East Asian keyboards' wide digits
-        if key in WHOLE_NUMBER_KEYS and WITH_THOUSANDS_SEPARATOR.fullmatch(value):
+        if knob and knob.type is int and WITH_THOUSANDS_SEPARATOR.fullmatch(value):
             return InputError(f"{key} is {value}. Write it without a thousands separator.")
         if key in kept_keys:
             fields[key] = value

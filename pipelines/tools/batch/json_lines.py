@@ -11,8 +11,7 @@ from pipelines.core.knobs import normalise_key
 from pipelines.tools.batch.lines import Line
 
 COMMENT_MARKS = ("#", "//")
-# Strings are matched too, so that nothing inside one is taken for such a comma.
-STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+(?:[\]}]|\Z))')
+LIST_START = re.compile(r'\s*(\{\s*"\w+"\s*:\s*)?\[\s*(\{|$)')  # bare, or as an object's value
 # Keys for people's own remarks. Any other that is no setting is taken for a mistake.
 REMARK_KEY = re.compile(r"notes?|comments?|remarks?|description|id|name|title|[_#$/].*")
 
@@ -22,79 +21,58 @@ def read_json(
 ) -> Iterator[Line]:
     """Yield each recipe, and add the keys of any remarks to `ignored`."""
     # Files that were joined have a byte-order mark in each part.
-    lines = [line.lstrip("\ufeff").strip() for line in StringIO(text, newline=None)]
-    lines = ["" if line.startswith(COMMENT_MARKS) else line for line in lines]
-    if next(filter(None, lines), "").startswith("["):
-        items = list(enumerate(_read_list(lines, file_name), start=1))
-    else:
-        items = list(_read_objects(lines))
-        wrapped = _wrapped_list(items[0][1]) if len(items) == 1 else []
-        if wrapped:
-            items = list(enumerate(wrapped, start=1))
+    lines = [line.lstrip("\ufeff").rstrip() for line in StringIO(text, newline=None)]
+    lines = ["" if line.lstrip().startswith(COMMENT_MARKS) else line for line in lines]
+    document = "\n".join(lines)
+    whole = _parse(document, first_line=1)
+    listed = whole if isinstance(whole, list) else _wrapped_list(whole)
+    if LIST_START.match(document) and isinstance(whole, InputError):
+        raise InputError(f"{file_name}: {whole}")
 
+    items = enumerate(listed, start=1) if listed is not None else _read_objects(lines)
     for number, item in items:
         fields = item if isinstance(item, InputError) else _to_fields(item, ignored, own_keys)
         yield Line(number, fields)
 
 
-def _read_list(lines: list[str], file_name: str) -> list[Any]:
-    try:
-        return list(_load("\n".join(lines)))
-    except (ValueError, RecursionError) as error:
-        place = f" on line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
-        raise InputError(f"{file_name} is not a JSON list: {_reason(error)}{place}.") from None
-
-
 def _read_objects(lines: list[str]) -> Iterator[tuple[int, Any]]:
-    """Yield each value, or why it cannot be read, with the number of the line that it starts on."""
+    """Yield each value, or why it cannot be read, with the number of the line that it starts on.
+
+    An object that its first line leaves open goes on until the next one opens at its indent.
+    """
+    lines_by_start: dict[int, list[str]] = {}
     start = 0
-    while start < len(lines):
-        end = start + 1
-        if lines[start]:
-            value = _parse(lines[start])
-            if isinstance(value, InputError) and lines[start].startswith("{"):
-                value, end = _parse_several_lines(lines, start) or (value, end)
-            yield start + 1, value
-        start = end
+    opening = ""  # the indent and the brace of an object that is still open
+    for number, line in enumerate(lines, start=1):
+        if opening and not line.startswith(opening):
+            lines_by_start[start].append(line)
+        elif line:
+            start = number
+            lines_by_start[start] = [line]
+            is_open = line.lstrip().startswith("{") and not line.endswith("}")
+            opening = line[: line.index("{") + 1] if is_open else ""
+    for start, own_lines in lines_by_start.items():
+        yield start, _parse("\n".join(own_lines).rstrip(), start)
 
 
-def _parse_several_lines(lines: list[str], start: int) -> tuple[Any, int] | None:
-    """Return an object that goes on past its first line, and the index of the line after it."""
-    end = start + 1
-    # A line that opens an object starts the next recipe, unless a list is still open.
-    open_lists = int(lines[start].endswith("["))
-    while end < len(lines) and (open_lists > 0 or not lines[end].startswith("{")):
-        open_lists += lines[end].endswith("[") - lines[end].startswith("]")
-        end += 1
-    value = _parse("\n".join(lines[start:end]))
-    if isinstance(value, InputError) and lines[start] != "{":
-        return None  # it was a bad line of JSON Lines, and those after it are on their own
-    return value, end
-
-
-def _parse(text: str) -> Any:
+def _parse(text: str, first_line: int) -> Any:
+    """Return a text's value, or an error that says where in the file its mistake is."""
     try:
-        return _load(text)
-    except (ValueError, RecursionError) as error:
-        return InputError(f"This line is not a JSON recipe: {_reason(error)}.")
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        place = f"line {first_line + error.lineno - 1}, column {error.colno}"
+        return InputError(f"This is not JSON at {place}: {error.msg.removesuffix(' at')}.")
+    except (ValueError, RecursionError):
+        return InputError("This JSON is too deep, or has a number that is too long.")
 
 
-def _load(text: str) -> Any:
-    """Parse JSON that may have a comma after a last item, as typing and deleting leave it."""
-    return json.loads(STRING_OR_TRAILING_COMMA.sub(r"\1", text))
-
-
-def _reason(error: Exception) -> str:
-    return str(getattr(error, "msg", "it is too deep, or a number is too long"))
-
-
-def _wrapped_list(value: Any) -> list[Any]:
-    """Return the recipes of an object such as {"recipes": [...]}. Any other value has none."""
+def _wrapped_list(value: Any) -> list[Any] | None:
+    """Return the recipes of an object such as {"recipes": [...]}, or None for any other value."""
     if isinstance(value, dict) and len(value) == 1:
         (inner,) = value.values()
         if isinstance(inner, list) and all(isinstance(item, dict) for item in inner):
             return inner
-    return []
+    return None
 
 
 def _to_fields(

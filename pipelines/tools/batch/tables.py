@@ -13,7 +13,6 @@ from pipelines.tools.batch.lines import Line
 MAX_FILE_BYTES = 2**27
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 JSON_START = re.compile(r"\s*(\[\s*)?[{\]]")  # a table's title may start with a bracket too
-CODE_FENCE = re.compile(r"(?<![^\r\n])```\w*(?![^\r\n])")  # alone on its line, as in a chat
 
 
 def read_lines(
@@ -25,8 +24,6 @@ def read_lines(
     settings, but the caller has a use for them, so they are kept.
     """
     text = read_text(path, "batch file", MAX_FILE_BYTES)
-    if CODE_FENCE.match(text.lstrip()):
-        text = CODE_FENCE.sub("", text)
     is_json = JSON_START.match(text) or path.suffix.lower() in JSON_SUFFIXES
     read = read_json if is_json else read_csv
     ignored: list[str] = []

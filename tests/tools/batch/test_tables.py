@@ -25,10 +25,8 @@ ROW_NUMBERS = {
     "indented list": [1, 2],
     "wrapped list": [1, 2],
     "indented objects": [1, 10],
-    "lines with commas": [1, 3],
+    "commented lines": [1, 3],
     "lines": [2, 4],
-    "fenced list": [1, 2],
-    "trailing commas": [1, 2],
 }
 SAVED = {
     "clean": """kind,prompt,class,seed,cfg,steps,top_p,kv_cache
@@ -63,12 +61,10 @@ kind,prompt,class,seed,cfg,steps,top_p,kv_cache
 tokens,,owl,2,,,0.9,
 """,
     "list": json.dumps(RECIPES),
-    "fenced list": f"```json\n{json.dumps(RECIPES)}\n```\n",
-    "trailing commas": json.dumps(RECIPES).replace("}", ", }").replace("]", ",\n]"),
     "indented list": json.dumps(RECIPES, indent=2, ensure_ascii=False),
     "wrapped list": json.dumps({"recipes": RECIPES}, indent=2),
     "indented objects": "\n".join(json.dumps(recipe, indent=2) for recipe in RECIPES),
-    "lines with commas": "{},\n// and an owl\n{},".format(*map(json.dumps, RECIPES)),
+    "commented lines": "{}\n// and an owl\n  {}\n\n".format(*map(json.dumps, RECIPES)),
     "lines": """
 {"kind":"flow","prompt":"a \\"café\\", blue","seed":1,"cfg":2.5,"steps":8,"kv_cache":false}
 
@@ -116,14 +112,9 @@ def test_prose_stays_as_it_is(tmp_path):
     assert texts == ["#1", "None", 'Say "hi" , then\ngo', "'Tis so"]
 
 
-def test_a_comma_in_a_json_string_stays(tmp_path):
-    (row,) = rows_of(r'[{"kind": "speech", "text": "a \", ] b,}",},]', tmp_path)
-    assert row.fields["text"] == 'a ", ] b,}'
-
-
-def test_a_table_pasted_from_a_chat_with_wide_digits(tmp_path):
-    (row,) = rows_of("```csv\nkind,prompt,cfg,seed\nflow,２ cats,２．５,１\n```\n", tmp_path)
-    assert (row.number, row.to_recipe().cfg, row.seed) == (3, 2.5, 1)
+def test_wide_digits_are_read_in_numbers_only(tmp_path):
+    (row,) = rows_of("kind,prompt,cfg,seed\nflow,２ cats,２．５,１\n", tmp_path)
+    assert (row.to_recipe().cfg, row.seed) == (2.5, 1)
     assert row.fields["prompt"] == "２ cats"
 
 
@@ -151,15 +142,17 @@ def test_a_notes_column_gets_a_note(triptych):
         ('kind,prompt\nflow,"a" cat\nflow,a', "quotation marks"),
         ("kind,prompt,negative_prompt\nflow,“a cat, blue”\nflow,a", "plain quotation marks"),
         ("kind,prompt,negative_prompt\nflow,'a cat, blue'\nflow,a", "plain quotation marks"),
-        ('\n{\n"kind": flow\n}\n{"kind": "flow", "prompt": "a"}', "not a JSON recipe"),
+        ('\n{\n"kind": flow\n}\n{"kind": "flow", "prompt": "a"}', "line 3, column 9: Expecting"),
+        ('\n{"kind": "flow"},\n{"kind": "flow", "prompt": "a"}', "line 2, column 17: Extra data"),
+        ('{"kind": "flow", "prompt": "a"}\n"kind": "flow"}', "line 2, column 7: Extra data"),
         ('\n{"kind": "flow", "cgf": 1}\n{"kind": "flow", "prompt": "a"}', "Unknown setting 'cgf'"),
         ("kind,prompt\n,a\nflow,a", "kind must be"),
         ("kind,prompt,image\nflow,a,none.png\nflow,a", "none.png"),
-        ('\n{"kind": "flow",\n{"kind": "flow", "prompt": "a"}', "not a JSON recipe"),
+        ('\n{"kind": "flow",\n{"kind": "flow", "prompt": "a"}', "not JSON at line 2"),
     ],
 )
 def test_a_bad_row_is_only_itself(text, message, tmp_path):
-    bad, good = rows_of(text, tmp_path)
+    bad, good = sorted(rows_of(text, tmp_path), key=lambda row: not row.error)
     assert bad.number == 2 and message in str(bad.error) and good.error is None
 
 
@@ -172,7 +165,9 @@ def test_a_bad_row_is_only_itself(text, message, tmp_path):
         ("kind,promt\nflow,a", "column 'promt', which is no setting. Did you mean prompt"),
         ("kind,seed,Seed\nflow,1,2", "two columns for seed"),
         ("[]", "no recipes"),
-        ('[{"kind": "flow"},\n{"kind": flow}]', "not a JSON list: Expecting value on line 2"),
+        ('[{"kind": "flow"},\n{"kind": flow}]', "not JSON at line 2, column 10: Expecting value"),
+        ('[{"kind": "flow"},\n]', "not JSON at line 2, column 1: Expecting value"),
+        ('{"recipes": [\n{"kind": "flow"}\n{"kind": "flow"}]}', "line 3, column 1: Expecting ','"),
     ],
 )
 def test_a_file_that_is_no_table(text, message, tmp_path):
