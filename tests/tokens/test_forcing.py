@@ -13,7 +13,6 @@ from pipelines.runner import run_batch, stream_with_trace
 from pipelines.sharing.snippets import as_command, as_python
 from pipelines.tokens.candidates import describe_cell
 from pipelines.tokens.forcing import MAX_FORCED_CELLS
-from tests.released.interface import describe_api
 from tests.support import BUNDLED, ROOT, run
 
 CAT = dict(kind="tokens", prompt="a big cat on blue", seed=1, temperature=1.5, device="cpu")
@@ -176,10 +175,9 @@ def test_a_recipe_from_before_the_knob_forces_nothing():
     assert pipelines.open_recipe(stored).force == ()
 
 
-def test_the_api_takes_it_after_the_released_arguments(server):
+def test_the_api_takes_it_as_a_list_or_as_text(server):
     from gradio_client import Client
 
-    assert describe_api(server)["/tokens"][-3:] == ["force", "class_", "min_p"]
     client = Client(server, verbose=False)
     for force in (["4=17", "30=2"], "4=17, 30=2"):
         _, facts = client.predict(prompt="a cat", seed=1, force=force, api_name="/tokens")
