@@ -1,6 +1,5 @@
 """The options that make the page a demo of the host's own model. `make space` takes them too."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from components.commands.terminal import print_notes
 from components.server.examples import read_examples
 from components.tabs.demo import DEFAULT_TITLE, TAB_NAMES, Demo, parse_tabs, parse_title
 
@@ -51,6 +51,5 @@ def read_demo(title: str, tabs: str, examples: Path | None, models: Sequence[str
         return demo
     notes: list[str] = []
     demo = replace(demo, examples=read_examples(examples, demo.kinds, models, notes))
-    for note in notes:
-        print(f"Note: {note}", file=sys.stderr)
+    print_notes(notes)
     return demo

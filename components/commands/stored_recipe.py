@@ -1,35 +1,26 @@
 """What `replay` and `sweep` share: the options that complete a stored recipe, and opening it."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from components.commands.downloads import confirm_stored_model
+from components.commands.options import Device
 from components.commands.terminal import print_notes
 from pipelines import FlowRecipe
 from pipelines.catalog import registry
 from pipelines.core.recipe import Recipe, is_unset
 from pipelines.sharing.stored import StoredRecipe, read_source
 
-FLOW_KNOBS = FlowRecipe.knobs()
 FROM_THE_RECIPE = "[default: the recipe's]"
-
-Source = Annotated[str, typer.Argument(help="A result or a JSON file made here, or a link.")]
-Images = Annotated[list[str] | None, typer.Option(help="Its input images, in order.")]
-Mask = Annotated[str | None, typer.Option(help="Its mask.")]
-Voice = Annotated[str | None, typer.Option(help="Its voice clip.")]
-Faces = Annotated[str | None, typer.Option(help="Its face vectors.")]
-Video = Annotated[str | None, typer.Option(help="The video that it dubs.")]
-Speakers = Annotated[list[str] | None, typer.Option(help="NAME=FILE: each speaker's clip.")]
-Model = Annotated[
-    str | None, typer.Option(help=f"{FLOW_KNOBS['model'].flag_help}  {FROM_THE_RECIPE}")
-]
-Lora = Annotated[str | None, typer.Option(help=FLOW_KNOBS["lora"].flag_help)]
-Seed = Annotated[int | None, typer.Option(help=FROM_THE_RECIPE)]
-StoredPrecision = Annotated[str | None, typer.Option(help=FROM_THE_RECIPE)]
+MODEL_HELP = f"{FlowRecipe.knobs()['model'].flag_help}  {FROM_THE_RECIPE}"
+LORA_HELP = FlowRecipe.knobs()["lora"].flag_help
 
 
-class Opened(NamedTuple):
+class OpenedRecipe(NamedTuple):
     """A recipe that a file or a link held."""
 
     recipe: Recipe
@@ -37,30 +28,54 @@ class Opened(NamedTuple):
     fields: dict[str, Any]  # only those that the source and the flags gave
 
 
-def open_stored_recipe(source: str, changes: dict[str, Any], supplied: dict[str, Any]) -> Opened:
-    """Return the recipe in a file or a link.
+def takes_stored_recipe(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `open_stored_recipe`, and that result as its first argument."""
+    shared = inspect.signature(open_stored_recipe).parameters
+    _, *own = inspect.signature(command).parameters.values()
 
-    Args:
-        source: The file or the link.
-        changes: Settings that replace the stored ones, before those are checked.
-        supplied: What no file or link holds: the input files and the device.
+    @wraps(command)
+    def with_options(**flags: Any) -> None:
+        opened = open_stored_recipe(**{name: flags.pop(name) for name in shared})
+        command(opened, **flags)
 
-    In both, None stands for a flag that was not given.
-    """
+    # Typer reads a command's flags from its signature.
+    parameters = [*shared.values(), *own]
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_options
+
+
+def open_stored_recipe(
+    source: Annotated[str, typer.Argument(help="A result or a JSON file made here, or a link.")],
+    image: Annotated[list[str] | None, typer.Option(help="Its input images, in order.")] = None,
+    mask: Annotated[str | None, typer.Option(help="Its mask.")] = None,
+    voice: Annotated[str | None, typer.Option(help="Its voice clip.")] = None,
+    faces: Annotated[str | None, typer.Option(help="Its face vectors.")] = None,
+    video: Annotated[str | None, typer.Option(help="The video that it dubs.")] = None,
+    speaker: Annotated[list[str] | None, typer.Option(help="NAME=FILE: a speaker's clip.")] = None,
+    model: Annotated[str | None, typer.Option(help=MODEL_HELP)] = None,
+    lora: Annotated[str | None, typer.Option(help=LORA_HELP)] = None,
+    seed: Annotated[int | None, typer.Option(help=FROM_THE_RECIPE)] = None,
+    precision: Annotated[str | None, typer.Option(help=FROM_THE_RECIPE)] = None,
+    device: Device = "auto",
+) -> OpenedRecipe:
+    """Return the recipe in a file or a link, with its input files and any changed settings."""
     fields = read_source(source)
-    for key, value in changes.items():
+    changes: dict[str, Any] = dict(model=model, lora=lora, seed=seed, precision=precision)
+    for key, value in changes.items():  # first, since the stored value may not be valid here
         if value is not None:
             add_to_catalog = registry.ADD_FUNCTIONS.get(key)
             fields[key] = add_to_catalog(value) if add_to_catalog else value
-    if changes.get("model") and fields.get("kind") == FlowRecipe.kind_name():
+    if model and fields.get("kind") == FlowRecipe.kind_name():
         _drop_knobs_that_the_model_lacks(fields, asked_for=changes)
 
     stored = StoredRecipe.from_fields(fields)
-    recipe = stored.to_recipe(**{key: value for key, value in supplied.items() if value})
+    inputs = dict(image=image, mask=mask, voice=voice, faces=faces, video=video, speaker=speaker)
+    recipe = stored.to_recipe(device=device, **{key: path for key, path in inputs.items() if path})
     print_notes(stored.notes_on_other_files(recipe))
-    if not changes.get("model"):
+    if not model:
         confirm_stored_model(recipe)
-    return Opened(recipe.read_from(source), stored.sweep, fields)
+    return OpenedRecipe(recipe.read_from(source), stored.sweep, fields)
 
 
 def _drop_knobs_that_the_model_lacks(fields: dict[str, Any], asked_for: dict[str, Any]) -> None:

@@ -4,41 +4,33 @@ import json
 import shutil
 import sys
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass, replace
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from tqdm import tqdm
 
-from components.commands import stored_recipe as stored
 from components.commands.downloads import confirm_stored_model
 from components.commands.engines import batch_engine
-from components.commands.options import (
-    AsJson,
-    BaseUrl,
-    Device,
-    Output,
-    RayAddress,
-    Workers,
-    output_option,
-)
-from components.commands.sweep_folder import lasting_seed, open_hidden_folder
+from components.commands.options import AsJson, BaseUrl, Output, RayAddress, Workers, output_option
+from components.commands.stored_recipe import OpenedRecipe, takes_stored_recipe
+from components.commands.sweep_folder import open_runs_folder, seed_of_folder
 from components.commands.terminal import print_notes, show_progress
-from pipelines import InputError, SweepResult
+from pipelines import InputError
 from pipelines.catalog import registry
 from pipelines.core.recipe import Recipe
 from pipelines.files import writing
 from pipelines.files.overwrites import refuse_overwrites
 from pipelines.sharing.links import LOCAL_PAGE, to_link
-from pipelines.tools.batch.manifest import Manifest, bookkeeping_files, open_manifest
-from pipelines.tools.sweep import running
+from pipelines.tools.batch.manifest import bookkeeping_files
 from pipelines.tools.sweep.axes import Axis, write_axis
-from pipelines.tools.sweep.measuring import FinishedRun
 from pipelines.tools.sweep.model_axis import typed_keys
 from pipelines.tools.sweep.plan import Sweep
 from pipelines.tools.sweep.result import PLOT_SUFFIXES
+from pipelines.tools.sweep.runner import SweepRunner
 from pipelines.tools.sweep.tables import render_runs
 
 X_HELP = "The columns, such as cfg=1,2,4, or cfg=1:4:0.5 for a range, or model=A,B."
@@ -49,7 +41,7 @@ RUNS_HELP = "Keep every run's file in this folder, for a later sweep to build on
 
 
 @dataclass(frozen=True)
-class Targets:
+class OutputPaths:
     """Where a sweep's files go."""
 
     output: Path | None  # the grid, or the folder of a sweep of sounds
@@ -58,8 +50,9 @@ class Targets:
     runs: Path | None = None
 
 
+@takes_stored_recipe
 def sweep(
-    source: stored.Source,
+    opened: OpenedRecipe,
     x: Annotated[str | None, typer.Option(help=X_HELP)] = None,
     y: Annotated[str | None, typer.Option(help="The rows, such as steps=10,20.")] = None,
     seeds: Annotated[int | None, typer.Option(help="Run every cell at so many seeds.")] = None,
@@ -68,17 +61,6 @@ def sweep(
     csv: Annotated[Path | None, output_option(help="Write a row for each run here.")] = None,
     plot: Annotated[Path | None, output_option(help=PLOT_HELP)] = None,
     runs: Annotated[Path | None, output_option(metavar="FOLDER", help=RUNS_HELP)] = None,
-    image: stored.Images = None,
-    mask: stored.Mask = None,
-    voice: stored.Voice = None,
-    faces: stored.Faces = None,
-    video: stored.Video = None,
-    speaker: stored.Speakers = None,
-    model: stored.Model = None,
-    lora: stored.Lora = None,
-    seed: stored.Seed = None,
-    device: Device = "auto",
-    precision: stored.StoredPrecision = None,
     output: Output = None,
     as_json: AsJson = False,
     base_url: BaseUrl = LOCAL_PAGE,
@@ -86,19 +68,6 @@ def sweep(
     workers: Workers = None,
 ) -> None:
     """Run a recipe at several values of one or two knobs, and compare the results."""
-    opened = stored.open_stored_recipe(
-        source,
-        changes=dict(model=model, lora=lora, seed=seed, precision=precision),
-        supplied=dict(
-            image=image,
-            mask=mask,
-            voice=voice,
-            faces=faces,
-            video=video,
-            speaker=speaker,
-            device=device,
-        ),
-    )
     # With no axis of its own, the command repeats the sweep that its source holds.
     request: dict[str, Any] = {} if x or y else dict(opened.sweep)
     flags = {
@@ -109,13 +78,14 @@ def sweep(
         "baseline": baseline,
     }
     request |= {key: value for key, value in flags.items() if value is not None}
-    run_sweep(opened, request, Targets(output, csv, plot, runs), as_json, base_url, ray, workers)
+    targets = OutputPaths(output, csv, plot, runs)
+    run_sweep(opened, request, targets, as_json, base_url, ray, workers)
 
 
 def run_sweep(
-    opened: stored.Opened,
+    opened: OpenedRecipe,
     request: Mapping[str, Any],
-    targets: Targets,
+    targets: OutputPaths,
     as_json: bool,
     base_url: str,
     ray_address: str | None = None,
@@ -131,19 +101,20 @@ def run_sweep(
     _confirm_stored_models(plan, opened)
     has_seed = opened.fields.get("seed") is not None
 
-    with _open_runs_folder(plan, targets, has_seed) as manifest:
+    with open_runs_folder(plan, targets.runs, targets.output, has_seed) as manifest:
         print(plan.describe_size(), file=sys.stderr)
         if not has_seed:
-            plan = Sweep.plan(opened.recipe.changed(seed=lasting_seed(manifest)), **request)
-        finished = _finish_runs(plan, manifest, ray_address, workers)
-        result = SweepResult(plan, finished)
+            plan = Sweep.plan(opened.recipe.changed(seed=seed_of_folder(manifest)), **request)
+        runner = SweepRunner(plan, manifest)
+        _finish_runs(runner, ray_address, workers)
+        result = runner.result()
         # A plot with a name goes first, so that a grid without one cannot take that name.
         has_named_plot = targets.plot and not targets.plot.is_dir()
         plot = result.save_plot(targets.plot) if has_named_plot else None
         if plan.makes_pictures:
             paths = [result.save_grid(targets.output)]
         else:
-            paths = _save_sounds(plan, finished, targets.output)
+            paths = _save_sounds(runner, targets.output)
         if targets.csv:
             paths.append(result.save_csv(targets.csv))
         if targets.plot:
@@ -156,7 +127,7 @@ def run_sweep(
             "recipe": result.to_dict(),
             "link": to_link(result.to_dict(), base_url),
             "files": files,
-            "seconds": sum(run.seconds for run in finished.values()),
+            "seconds": sum(run.seconds for run in runner.finished.values()),
             "summary": result.summary,
         }
         print(json.dumps(report), flush=True)
@@ -184,7 +155,7 @@ def _list_named_models(text: str | None, recipe: Recipe) -> str | None:
     return write_axis(axis.key, names)
 
 
-def _confirm_stored_models(plan: Sweep, opened: stored.Opened) -> None:
+def _confirm_stored_models(plan: Sweep, opened: OpenedRecipe) -> None:
     """Ask before downloading the models on an axis that a link or a file held."""
     stored_axes = {opened.sweep.get("x"), opened.sweep.get("y")} - {None}
     if stored_axes & {plan.request.get("x"), plan.request.get("y")}:
@@ -194,7 +165,7 @@ def _confirm_stored_models(plan: Sweep, opened: stored.Opened) -> None:
             confirm_stored_model(recipe)
 
 
-def _check_targets(plan: Sweep, targets: Targets) -> None:
+def _check_targets(plan: Sweep, targets: OutputPaths) -> None:
     output = targets.output
     grid, sounds = (output, None) if plan.makes_pictures else (None, output)
     files = [grid, targets.csv, targets.plot, *bookkeeping_files(targets.runs)]
@@ -211,64 +182,40 @@ def _check_targets(plan: Sweep, targets: Targets) -> None:
         writing.check_file_target(targets.plot, *PLOT_SUFFIXES)
 
 
-def _open_runs_folder(
-    plan: Sweep, targets: Targets, has_seed: bool
-) -> AbstractContextManager[Manifest]:
-    if targets.runs:
-        return open_manifest(targets.runs, running.BATCH_NAME)
-    output = (targets.output or Path()).absolute()
-    nearest_folder = next(path for path in (output, *output.parents) if path.is_dir())
-    return open_hidden_folder(plan, nearest_folder, has_seed)
+def _finish_runs(runner: SweepRunner, ray_address: str | None, workers: int | None) -> None:
+    """Make the runs that the folder lacks, under a progress bar."""
+    earlier = len(runner.finished)
+    if earlier:
+        print(f"{earlier:,} of them were done earlier.", file=sys.stderr)
+    if not runner.remaining:
+        return
 
-
-def _finish_runs(
-    plan: Sweep, manifest: Manifest, ray_address: str | None, workers: int | None
-) -> dict[int, FinishedRun]:
-    """Make the runs that the folder lacks, under a progress bar. Return all, by their numbers."""
-    finished, rows = running.resume(plan, manifest)
-    if finished:
-        print(f"{len(finished):,} of them were done earlier.", file=sys.stderr)
-    if not rows:
-        return finished
-
-    for entry, events in running.downloads(plan):
+    for entry, events in runner.downloads():
         if ray_address in (None, "local"):
             show_progress(events, entry)
         else:
             print_notes([f"Each machine that lacks {entry.name} will download it."])
-    with (
-        batch_engine(ray_address, workers) as engine,
-        tqdm(total=len(plan.runs), initial=len(finished), unit="run", disable=None) as bar,
-        closing(running.run_as_batch(plan, rows, manifest, engine)) as runs,
-    ):
-        for run in runs:
-            finished[run.number] = run
-            bar.update()
-    manifest.rewrite_in_order()
-    return finished
+    total = len(runner.sweep.runs)
+    with batch_engine(ray_address, workers) as engine, closing(runner.run(engine)) as runs:
+        for _ in tqdm(runs, total=total, initial=earlier, unit="run", disable=None):
+            pass
 
 
-def _save_sounds(
-    plan: Sweep, finished: Mapping[int, FinishedRun], output: Path | None
-) -> list[Path]:
+def _save_sounds(runner: SweepRunner, output: Path | None) -> list[Path]:
     """Copy each run's file into one folder, with a page of players. The page's path is first."""
-    kind = plan.base.kind
-    folder = output or Path(f"sweep-{kind}-{plan.base.seed}")
+    plan = runner.sweep
+    folder = output or Path(f"sweep-{plan.base.kind}-{plan.base.seed}")
     writing.remove_partial_files(folder)
-    copies = dict(finished)
-    paths = []
+    copies = {}
     for run in plan.runs:
-        file = finished[run.number].file
+        file = runner.finished[run.number].file
         if file:
-            name = f"{run.number + 1:02}-{kind}-{run.seed}{file.suffix}"
-            paths.append(_copy(file, folder / name))
-            copies[run.number] = replace(finished[run.number], file=paths[-1])
-    page = render_runs(plan, copies, lambda path: path.name, "page.html")
-    return [writing.write_new_file(page.encode(), folder / f"sweep-{plan.base.seed}.html"), *paths]
+            name = f"{run.number + 1:02}-{plan.base.kind}-{run.seed}{file.suffix}"
+            copies[file] = writing.write_new_file(partial(_copy, file), folder / name)
+    page = render_runs(plan, runner.finished, lambda file: copies[file].name, "page.html")
+    page_path = writing.write_new_file(page.encode(), folder / f"sweep-{plan.base.seed}.html")
+    return [page_path, *copies.values()]
 
 
-def _copy(source: Path, wanted: Path) -> Path:
-    def write(path: Path) -> None:
-        shutil.copyfile(source, path)
-
-    return writing.write_new_file(write, wanted)
+def _copy(source: Path, target: Path) -> None:
+    shutil.copyfile(source, target)

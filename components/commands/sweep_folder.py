@@ -11,15 +11,25 @@ from pipelines.core.recipe import RANDOM_SEED_LIMIT
 from pipelines.tools.batch.manifest import Manifest, open_manifest
 from pipelines.tools.batch.rows import short_hash
 from pipelines.tools.sweep.plan import Sweep
-from pipelines.tools.sweep.running import BATCH_NAME
+from pipelines.tools.sweep.runner import BATCH_NAME
 
 
 @contextmanager
-def open_hidden_folder(sweep: Sweep, parent: Path, has_seed: bool) -> Iterator[Manifest]:
-    """Open a folder that is named after the sweep. Remove it unless a later try can use its runs.
+def open_runs_folder(
+    sweep: Sweep, named: Path | None, output: Path | None, has_seed: bool
+) -> Iterator[Manifest]:
+    """Open the folder that `--runs` named, or else a hidden one beside the output.
 
+    The hidden one is named after the sweep, and is removed unless a later try can use its runs.
     Without `has_seed`, the sweep's seed was drawn just now, so it is no part of the name.
     """
+    if named:
+        with open_manifest(named, BATCH_NAME) as named_manifest:
+            yield named_manifest
+        return
+
+    output = (output or Path()).absolute()
+    parent = next(path for path in (output, *output.parents) if path.is_dir())
     fields = sweep.to_dict() | ({} if has_seed else {"seed": None})
     folder = parent / f".sweep-{short_hash(json.dumps(fields))}"
     manifest = None
@@ -41,6 +51,6 @@ def open_hidden_folder(sweep: Sweep, parent: Path, has_seed: bool) -> Iterator[M
                 shutil.rmtree(folder)
 
 
-def lasting_seed(manifest: Manifest) -> int:
+def seed_of_folder(manifest: Manifest) -> int:
     """Return a random seed that is the same for every try in this folder."""
     return int(short_hash(manifest.salt), 16) % RANDOM_SEED_LIMIT

@@ -25,11 +25,12 @@ from components.tabs.tab import Tab
 from components.views import sweep as sweep_view
 from components.views.bridge import Action, ask_browser, view
 from components.views.hints import render_line
-from pipelines import InputError, Progress, SweepResult, TriptychError
+from pipelines import InputError, Progress, TriptychError
 from pipelines.catalog import hub
 from pipelines.core.entry import ModelEntry, format_bytes
+from pipelines.tools.batch.manifest import Manifest
 from pipelines.tools.sweep.plan import Sweep
-from pipelines.tools.sweep.running import run_stepwise
+from pipelines.tools.sweep.runner import BATCH_NAME, SweepRunner
 from pipelines.tools.sweep.tables import render_runs
 
 
@@ -44,7 +45,7 @@ class SweepRuns:
         self.request = SweepRequest()
         self.last_sequence = 0
         self.settings: Mapping[str, Any] = {}  # that the tab's controls hold
-        self.quote: Callable[[], str] | None = None  # None until the fold has been opened
+        self.render_cost: Callable[[], str] | None = None  # None until the fold has been opened
         self.times_revealed = 0
 
     def views(self) -> dict[str, View]:
@@ -64,8 +65,8 @@ class SweepRuns:
                 "show_sweep" if self.times_revealed else None, self.times_revealed
             ),
         }
-        if self.quote:
-            views["cost"] = View(self.quote, self.quote, is_slow=True)
+        if self.render_cost:
+            views["cost"] = View(self.render_cost, self.render_cost, is_slow=True)
         return {f"{self.name}-{name}": each for name, each in views.items()}
 
     def files(self) -> Iterable[Path]:
@@ -88,7 +89,8 @@ class SweepRuns:
         assert sweep is not None  # a job is made only for a planned one
         folder = lasting_folder()
         report = self.jobs.progress_reporter(request)
-        with closing(run_stepwise(sweep, folder, self.services.engine)) as events:
+        runner = SweepRunner(sweep, Manifest(folder, BATCH_NAME))
+        with closing(runner.run(self.services.engine, for_visitor=True)) as events:
             for event in events:
                 if isinstance(event, Progress):
                     report(event)
@@ -101,7 +103,7 @@ class SweepRuns:
                     self._record(request, sweep.to_dict())
                 yield END_OF_TURN
 
-        result = SweepResult(sweep, request.finished)
+        result = runner.result()
         findings = sweep_view.render_findings(
             result,
             grid=result.save_grid(folder) if sweep.makes_pictures else None,
@@ -170,7 +172,7 @@ class SweepPanel:
         """Take the sweep off the page, and set the form for another model."""
         runs = self.runs(session)
         runs.replace(SweepRequest())
-        runs.quote = None
+        runs.render_cost = None
         return self.form.reset(entry, {}) | {self.fold: gr.update(open=False)}
 
     def open_stored(
@@ -192,7 +194,7 @@ class SweepPanel:
             )
         runs = self.runs(session)
         runs.replace(request)
-        runs.quote = str  # the controls that come back bring the real one
+        runs.render_cost = str  # the controls that come back bring the real one
         runs.times_revealed += 1
         return updates | {self.fold: gr.update(open=True)}
 
@@ -202,13 +204,13 @@ class SweepPanel:
         runs.settings = reading.settings
         if runs.request.table and runs.request.held_settings is None:
             runs.request.belongs_to(reading.settings)
-        if runs.quote:
-            runs.quote = partial(self._render_quote, reading, values)
+        if runs.render_cost:
+            runs.render_cost = partial(self._render_cost, reading, values)
 
     def take(self, session: Session, action: Action, reading: Reading, values: Values) -> None:
         """Handle a change to the form, or the button that runs it."""
         runs = self.runs(session)
-        runs.quote = partial(self._render_quote, reading, values)
+        runs.render_cost = partial(self._render_cost, reading, values)
         if action.name != "sweep" or action.sequence < runs.last_sequence:
             return
         runs.last_sequence = action.sequence
@@ -247,7 +249,7 @@ class SweepPanel:
             self.services.require_on_disk(judge.files.values(), judge.name)
         return sweep
 
-    def _render_quote(self, reading: Reading, values: Values) -> str:
+    def _render_cost(self, reading: Reading, values: Values) -> str:
         """Say what the form's sweep would cost, or why it cannot run."""
         try:
             sweep = self._plan(reading, values)

@@ -14,11 +14,12 @@ from pipelines.flow import sampling
 from pipelines.kinds import as_recipe
 from pipelines.runner import stream_with_trace
 from pipelines.runtime.pool import POOL
+from pipelines.tools.batch.manifest import Manifest
 from pipelines.tools.calibration import procedure
 from pipelines.tools.calibration.settings import CalibrationSettings
 from pipelines.tools.calibration.start import calibrate_flow_model
 from pipelines.tools.sweep.plan import Sweep
-from pipelines.tools.sweep.running import run_stepwise
+from pipelines.tools.sweep.runner import SweepRunner
 from tests import forking, stand_in
 from tests.support import ROOT, every_tab, run
 
@@ -78,7 +79,7 @@ def test_each_sample_of_a_sweep_or_a_calibration_is_one_call(
     engine, tiny_omnigen, monkeypatch, tmp_path
 ):
     sweep = Sweep.plan(FlowRecipe(**tiny_omnigen), "cfg=1,3")
-    *_, last = run_stepwise(sweep, tmp_path, engine)
+    *_, last = SweepRunner(sweep, Manifest(tmp_path, "sweep")).run(engine, for_visitor=True)
     assert len(forking.durations) == 2
     assert Image.open(last.file).tobytes() == run(tiny_omnigen, cfg=3).images[0].tobytes()
 

@@ -14,6 +14,7 @@ from pipelines.tools.calibration.export import Export
 from pipelines.tools.calibration.fitting import Fit
 from pipelines.tools.calibration.quality import PSNR, Metric
 from pipelines.tools.calibration.trials import FEWER_STEPS, Comparison, Trial, best_trial
+from pipelines.tools.columns import align_columns
 
 RECOMMENDED_MARK = "<- recommended"
 
@@ -153,7 +154,7 @@ class Report:
                 [*row, RECOMMENDED_MARK if trial == self.recommended else ""]
                 for row, trial in zip(self.table_rows, self.trials, strict=True)
             ]
-            lines += _align_columns([[*self.table_header, ""], *rows])
+            lines += align_columns([[*self.table_header, ""], *rows])
         lines.append(self.verdict)
         return "\n".join(lines)
 
@@ -178,8 +179,3 @@ class Report:
     def to_json(self) -> str:
         """Return the text of the profile's file."""
         return json.dumps(self.to_dict(), indent=1, ensure_ascii=False) + "\n"
-
-
-def _align_columns(rows: list[list[str]]) -> list[str]:
-    widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

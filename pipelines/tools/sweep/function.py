@@ -2,27 +2,25 @@
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, closing
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pipelines.core.entry import format_bytes
+from pipelines.core.entry import ModelEntry, format_bytes
 from pipelines.core.errors import InputError
-from pipelines.core.events import Progress
+from pipelines.core.events import Progress, Stream
 from pipelines.core.metrics import Metric, ResultMetric
 from pipelines.core.recipe import Recipe
-from pipelines.engines.local import LOCAL_ENGINE
 from pipelines.files.overwrites import refuse_overwrites
 from pipelines.kinds import as_recipe
 from pipelines.sharing.links import format_value
 from pipelines.tools.batch.manifest import bookkeeping_files, open_manifest
-from pipelines.tools.sweep import running
 from pipelines.tools.sweep.axes import MAX_RUNS, write_axis
 from pipelines.tools.sweep.model_axis import typed_keys
 from pipelines.tools.sweep.plan import Sweep
 from pipelines.tools.sweep.result import SweepResult
+from pipelines.tools.sweep.runner import BATCH_NAME, SweepRunner
 
 GivenAxis = str | tuple[str, Iterable[Any]] | Mapping[str, Iterable[Any]]
 GivenMetric = str | Callable[[Any], Any]
@@ -64,21 +62,23 @@ def sweep(
     )
     runs_folder = Path(folder).expanduser() if folder else None
     refuse_overwrites(plan.input_paths(), bookkeeping_files(runs_folder), [runs_folder])
-    for entry, events in running.downloads(plan):
-        for index, event in enumerate(events):
-            if index == 0 and isinstance(event, Progress):  # it comes before any byte does
-                size = format_bytes(event.total)
-                print(f"Downloading {size} for {entry.name} ({entry.licence}).", file=sys.stderr)
+    with (
+        TemporaryDirectory(prefix="triptych-sweep-") as temporary,
+        open_manifest(runs_folder or Path(temporary), BATCH_NAME) as manifest,
+    ):
+        runner = SweepRunner(plan, manifest)
+        for entry, events in runner.downloads():
+            _download(entry, events)
+        for _ in runner.run():
+            pass
+        return runner.result()
 
-    with ExitStack() as stack:
-        if runs_folder is None:
-            runs_folder = Path(stack.enter_context(TemporaryDirectory(prefix="triptych-sweep-")))
-        manifest = stack.enter_context(open_manifest(runs_folder, running.BATCH_NAME))
-        finished, rows = running.resume(plan, manifest)
-        with closing(running.run_as_batch(plan, rows, manifest, LOCAL_ENGINE)) as runs:
-            finished |= {run.number: run for run in runs}
-        manifest.rewrite_in_order()
-        return SweepResult(plan, finished)
+
+def _download(entry: ModelEntry, events: Stream) -> None:
+    for index, event in enumerate(events):
+        if index == 0 and isinstance(event, Progress):  # it comes before any byte does
+            size = format_bytes(event.total)
+            print(f"Downloading {size} for {entry.name} ({entry.licence}).", file=sys.stderr)
 
 
 def _axis_text(axis: GivenAxis | None) -> str | None:

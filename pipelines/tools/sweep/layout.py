@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Self
 
-from pipelines.tools.sweep.axes import Axis
+import numpy as np
+
 from pipelines.tools.sweep.plan import Sweep
 
 MAX_RUNS_SHOWN_WHOLE = 36
@@ -30,12 +31,13 @@ class Layout:
         across, *down = sweep.axes
         shown_across, *shown_down = _shown_indices(sweep)
 
+        shape = [len(axis.values) for axis in sweep.axes]
         row_labels = []
         numbers = []
         for indices in product(*shown_down):
             labels = [axis.label(index) for axis, index in zip(down, indices, strict=True)]
             row_labels.append(", ".join(labels))
-            first = _run_number(sweep.axes, (0, *indices))
+            first = int(np.ravel_multi_index((0, *indices), shape, order="F"))
             numbers.append([first + index for index in shown_across])
 
         column_labels = [across.label(index) for index in shown_across]
@@ -69,13 +71,6 @@ def _shown_indices(sweep: Sweep) -> list[list[int]]:
         else:
             shown.append(spread_evenly(len(axis.values), MAX_VALUES_SHOWN))
     return shown
-
-
-def _run_number(axes: list[Axis], indices: tuple[int, ...]) -> int:
-    number = 0
-    for axis, index in zip(reversed(axes), reversed(indices), strict=True):
-        number = number * len(axis.values) + index
-    return number
 
 
 def _caption(sweep: Sweep, shown: int) -> str:

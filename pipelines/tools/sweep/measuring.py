@@ -36,12 +36,12 @@ class FinishedRun:
 
     number: int
     file: Path | None = None  # None if it failed
-    error: str = ""
     seconds: float = 0  # loading included
     notes: Sequence[str] = ()
     values: Values = field(default_factory=dict)
     caption: str = ""
     weights: str | None = None
+    error: str = ""
 
 
 def measure(result: Result, metrics: Sequence[Metric]) -> Measured:

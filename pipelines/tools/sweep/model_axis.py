@@ -18,7 +18,7 @@ def typed_keys(fields: Mapping[str, Any], recipe: Recipe) -> list[str]:
     return [key for key in recipe.knobs() if fields.get(key) is not None]
 
 
-def held_defaults(base: Recipe, keys: Collection[str]) -> list[str]:
+def pinned_defaults(base: Recipe, keys: Collection[str]) -> list[str]:
     """Of some knobs, return those whose value alone would not show that they were set."""
     changed = _changed_keys(base)
     return [key for key in base.knobs() if key in keys and key not in changed and key != "device"]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -15,7 +15,7 @@ from pipelines.core.metrics import BaselineMetric, Metric, SpreadMetric
 from pipelines.core.recipe import MAX_SEED, Recipe, is_same_value
 from pipelines.core.validation import quote
 from pipelines.tools.sweep.axes import MAX_RUNS, Axis, find_swept_knob
-from pipelines.tools.sweep.model_axis import held_defaults, settings_for_model
+from pipelines.tools.sweep.model_axis import pinned_defaults, settings_for_model
 
 MAX_NAMES_CHARACTERS = 1000  # of a list of metrics or knobs, which may come from a stranger
 
@@ -99,7 +99,7 @@ class Sweep:
             axes.append(Axis("seed", tuple(str(seed) for seed in seed_values)))
 
         has_model_axis = any(axis.key == "model" for axis in axes)
-        held = held_defaults(base, _split_names(held)) if has_model_axis else []
+        held = pinned_defaults(base, _split_names(held)) if has_model_axis else []
         notes: list[str] = []
         cells = _make_cells(base, knob_axes, baseline, held, notes)
         chosen_metrics = find_metrics(type(base), metrics)
@@ -143,6 +143,12 @@ class Sweep:
     def makes_pictures(self) -> bool:
         """Whether the results can be laid out as one picture."""
         return self.base.output_suffix == ".png"
+
+    def describe_shared_values(self, cells: Iterable[int]) -> str:
+        """Return the values that these cells all have, as `--baseline` takes them."""
+        first, *others = (self.cells[index].values for index in cells)
+        shared = [key for key in first if all(other[key] == first[key] for other in others)]
+        return ", ".join(f"{key} = {first[key]}" for key in shared)
 
     def recipe(self, run: Run) -> Recipe:
         """Return a run's recipe. Its cell and its seed have been checked already."""
@@ -242,11 +248,8 @@ def _parse_baseline(text: str, base: Recipe, axes: Sequence[Axis]) -> dict[str, 
 
 def _list_runs(axes: Sequence[Axis], cells: Sequence[Cell], seeds: Sequence[int]) -> list[Run]:
     index_of = {tuple(cell.values.values()): index for index, cell in enumerate(cells)}
-    seed_of: Mapping[str | None, int] = {None: seeds[0]}
-    for axis in axes:
-        if axis.key == "seed":
-            seed_of = dict(zip(axis.values, seeds, strict=True))
-
+    typed_seeds = next((axis.values for axis in axes if axis.key == "seed"), [None])
+    seed_of = dict(zip(typed_seeds, seeds, strict=True))
     runs = []
     for number, values in enumerate(_combinations(axes)):
         seed = seed_of[values.pop("seed", None)]

@@ -79,13 +79,9 @@ def _draw_differences(panel: Axes, sweep: Sweep, summaries: Sequence[CellSummary
     panel.axhline(0, color="grey", linewidth=0.8)
     _draw_lines(panel, sweep, differences, joined=False)
 
-    baselines = [sweep.cells[each.baseline] for each in summaries if each.baseline is not None]
-    shared = [
-        f"{key} = {value}"
-        for key, value in (baselines[0].values.items() if baselines else ())
-        if all(cell.values[key] == value for cell in baselines)
-    ]
-    name = shorten(", ".join(shared), 2 * MAX_TICK_CHARACTERS) or "the baseline"
+    baselines = [each.baseline for each in summaries if each.baseline is not None]
+    shared = sweep.describe_shared_values(baselines) if baselines else ""
+    name = shorten(shared, 2 * MAX_TICK_CHARACTERS) or "the baseline"
     panel.set_title(f"Paired difference from {name}", wrap=True)
 
 

@@ -69,7 +69,7 @@ def summarise(
 
     # Distances from a mean that the same seeds gave have one degree of freedom less.
     lost_degrees = 2 if isinstance(metric, SpreadMetric) else 1
-    stand_ins: dict[int, int] = {}
+    substitutes: dict[int, int] = {}
     summaries = []
     for index, values in enumerate(by_seed):
         baseline = sweep.cells[index].baseline
@@ -79,7 +79,7 @@ def summarise(
             # A baseline's likeness to itself says nothing, so the next cell stands in for it.
             if baseline == index:
                 continue
-            baseline = stand_ins.setdefault(baseline, index)
+            baseline = substitutes.setdefault(baseline, index)
 
         mean = estimate(list(values.values()), lost_degrees)
         others = {} if baseline == index else by_seed[baseline]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from jinja2 import Environment, FileSystemLoader
 
 from pipelines.core.metrics import BaselineMetric, Metric
+from pipelines.tools.columns import align_columns
 from pipelines.tools.sweep.layout import Layout, spread_evenly
 from pipelines.tools.sweep.measuring import FinishedRun
 from pipelines.tools.sweep.plan import Sweep
@@ -38,10 +39,7 @@ class SummaryTable(NamedTuple):
 
     def to_text(self) -> str:
         """Return it with its columns lined up."""
-        table = [self.header, *self.rows]
-        widths = [max(len(text) for text in column) for column in zip(*table, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-        return "\n".join([*lines, self.footer]).rstrip()
+        return "\n".join([*align_columns([self.header, *self.rows]), self.footer]).rstrip()
 
 
 def render_runs(
@@ -96,10 +94,7 @@ def title_of(metric: Metric, sweep: Sweep) -> str:
 
 
 def _name_baselines(sweep: Sweep) -> str:
-    """Return the values that all the baseline cells have, as `--baseline` takes them."""
-    first, *others = (sweep.cells[cell.baseline].values for cell in sweep.cells)
-    shared = [key for key in first if all(other[key] == first[key] for other in others)]
-    return shorten(", ".join(f"{key} = {first[key]}" for key in shared))
+    return shorten(sweep.describe_shared_values(cell.baseline for cell in sweep.cells))
 
 
 def shorten(label: str, most: int = MAX_LABEL_CHARACTERS) -> str:

@@ -9,8 +9,9 @@ import pytest
 import pipelines
 from pipelines import InputError
 from pipelines.speech import transcription
-from pipelines.tools.sweep import running
+from pipelines.tools.batch.manifest import Manifest
 from pipelines.tools.sweep.plan import Sweep
+from pipelines.tools.sweep.runner import SweepRunner
 from tests.support import run, unavailable
 
 FLOW = dict(kind="flow", prompt="a cat", seed=3, steps=2, device="cpu")
@@ -96,7 +97,7 @@ def test_whisper_hears_the_voice_and_not_its_babble():
 
 def test_whispers_download_is_announced_before_any_run(hub, triptych, monkeypatch):
     """The stand-in for the Hub does not have it."""
-    monkeypatch.setattr(running, "run_as_batch", None)
+    monkeypatch.setattr(SweepRunner, "run", None)
     link = "http://localhost/?kind=speech&text=Hi"
     code, _, error = triptych(f"sweep '{link}' --seeds 2 --metric wer")
     assert code == 1
@@ -133,6 +134,6 @@ def test_results_are_dropped_as_the_sweep_goes_on():
 
 def test_a_visitor_gets_the_same_values(tmp_path):
     plan = Sweep.plan(pipelines.TokensRecipe(**TOKENS), "top_p=0.5", metrics="tokens_kept")
-    *_, finished = running.run_stepwise(plan, tmp_path)
+    *_, finished = SweepRunner(plan, Manifest(tmp_path, "sweep")).run(for_visitor=True)
     (row,) = pipelines.sweep(TOKENS, "top_p=0.5", metrics="tokens_kept").rows
     assert finished.values["tokens_kept"] == row["tokens_kept"] > 1

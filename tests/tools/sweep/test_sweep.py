@@ -12,10 +12,11 @@ from PIL import Image
 import pipelines
 from pipelines import FlowRecipe, GenerationError
 from pipelines.flow import sampling
+from pipelines.tools.batch.manifest import Manifest
 from pipelines.tools.sweep import measuring
 from pipelines.tools.sweep.grid import GAP
 from pipelines.tools.sweep.plan import Sweep
-from pipelines.tools.sweep.running import run_stepwise
+from pipelines.tools.sweep.runner import SweepRunner
 from tests.support import BUNDLED, ROOT, run, spy
 
 BASE = dict(kind="flow", prompt="a cat", seed=3, steps=4)
@@ -68,8 +69,9 @@ def test_a_visitors_sweep_has_no_advice_for_the_host(monkeypatch, tmp_path):
         raise GenerationError("NaN.", host_advice="Check the weights.")
 
     monkeypatch.setattr(sampling, "schedule", schedule)
-    *_, finished = run_stepwise(Sweep.plan(FlowRecipe(**BASE), "steps=2"), tmp_path)
-    assert finished.error == "NaN."
+    runner = SweepRunner(Sweep.plan(FlowRecipe(**BASE), "steps=2"), Manifest(tmp_path, "sweep"))
+    *_, finished = runner.run(for_visitor=True)
+    assert finished.error == "NaN." and "weights" not in runner.manifest.path.read_text()
 
 
 def read_csv(name):

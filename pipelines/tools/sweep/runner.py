@@ -1,0 +1,162 @@
+"""Running a sweep, for the command line, for Python and for the page alike."""
+
+import json
+import secrets
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+from pipelines.catalog import hub
+from pipelines.core.entry import ModelEntry
+from pipelines.core.errors import GenerationError, TriptychError
+from pipelines.core.events import Progress, Result, Stream
+from pipelines.core.metrics import ResultMetric
+from pipelines.core.recipe import Recipe
+from pipelines.engines.local import LOCAL_ENGINE, Engine
+from pipelines.runner import download, stream, stream_with_trace
+from pipelines.tools.batch.manifest import Manifest, Record
+from pipelines.tools.batch.rows import Row, load_key, short_hash
+from pipelines.tools.batch.scheduler import run_rows
+from pipelines.tools.sweep.measuring import FinishedRun, Measured, measure, run_and_measure
+from pipelines.tools.sweep.plan import Sweep
+from pipelines.tools.sweep.result import SweepResult
+
+BATCH_NAME = "sweep"  # in a folder of runs, where a batch has the name of its file
+Outcome = Measured | TriptychError
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepRow(Row):
+    """A run, as a batch's row. It shares its cell's recipe, and so its input files."""
+
+    cell_recipe: Recipe
+
+    def to_recipe(self) -> Recipe:
+        return self.cell_recipe.model_copy(update={"seed": self.seed})
+
+
+class SweepRunner:
+    """Makes the runs of a sweep that a batch's folder lacks, and records each one there."""
+
+    def __init__(self, sweep: Sweep, manifest: Manifest) -> None:
+        self.sweep = sweep
+        self.manifest = manifest
+        self.remaining = manifest.resume(_make_rows(sweep))
+        self.finished: dict[int, FinishedRun] = {}  # by the run's number
+        for record in manifest.records.values():
+            self._finish(record)
+
+    def downloads(self) -> Iterator[tuple[ModelEntry, Stream]]:
+        """Yield each missing model of a cell or a metric, with the events that fetch it."""
+        recipes = {tuple(cell.recipe.model_files()): cell.recipe for cell in self.sweep.cells}
+        for files, recipe in recipes.items():
+            if hub.missing_files(files):
+                yield recipe.entry, download(recipe)
+        for judge in self.sweep.judges:
+            if hub.missing_files(judge.files.values()):
+                yield judge, _download_judge(judge)
+
+    def run(
+        self, engine: Engine = LOCAL_ENGINE, for_visitor: bool = False
+    ) -> Generator[Progress | FinishedRun, None, None]:
+        """Make the remaining runs, and yield each as it ends. A failed one does not stop the rest.
+
+        Runs share batches and workers, and may end in any order. A visitor's go one by one, with
+        progress after every step so that they can be stopped, and no error advises the host.
+        """
+        job = partial(run_and_measure, metrics=self.sweep.metrics)
+        events = self._stream_rows(engine) if for_visitor else run_rows(self.remaining, engine, job)
+        with closing(events):
+            for event in events:
+                if isinstance(event, Progress):
+                    yield event
+                else:
+                    yield self._finish(self._record(*event, for_visitor))
+        self.manifest.rewrite_in_order()
+
+    def result(self) -> SweepResult:
+        """Return the sweep's result, once every run has ended."""
+        return SweepResult(self.sweep, self.finished)
+
+    def _stream_rows(self, engine: Engine) -> Generator[Progress | tuple[Row, Outcome], None, None]:
+        """Like `run_rows`, but in order and with progress. The metrics are taken here."""
+        metrics = self.sweep.metrics
+        for judge in self.sweep.judges:
+            yield from _download_judge(judge)
+
+        job = stream_with_trace if any(metric.needs_trace for metric in metrics) else stream
+        for row in self.remaining:
+            progress = Progress(len(self.finished), len(self.sweep.runs), "run")
+            try:
+                with closing(engine.run(job, row.to_recipe(), previews=False)) as events:
+                    for event in events:
+                        if isinstance(event, Result):
+                            result = event
+                        else:
+                            is_download = isinstance(event, Progress) and event.unit == "byte"
+                            yield event if is_download else progress
+            except TriptychError as error:
+                yield row, error
+            else:
+                yield row, measure(result, metrics)
+
+    def _record(self, row: Row, outcome: Outcome, for_visitor: bool) -> Record:
+        if isinstance(outcome, Measured):
+            result, values = outcome
+            facts = dict(values=values, caption=result.caption(), weights=result.recipe.weights)
+            return self.manifest.add(row, result, sweep=facts)
+
+        has_worked = any(run.file for run in self.finished.values())
+        if not (has_worked or isinstance(outcome, GenerationError)):
+            raise outcome  # such as a missing device, which would fail every run alike
+        error = GenerationError(outcome.visitor_message) if for_visitor else outcome
+        return self.manifest.add(row, error)
+
+    def _finish(self, record: Record) -> FinishedRun:
+        number = record["row"] - 1
+        if record["status"] == "done":
+            file = self.manifest.folder / record["file"]
+            run = FinishedRun(number, file, record["seconds"], record["notes"], **record["sweep"])
+        else:
+            run = FinishedRun(number, error=record["error"])
+        self.finished[number] = run
+        return run
+
+
+def _download_judge(judge: ModelEntry) -> Generator[Progress, None, None]:
+    with closing(hub.download(judge.files.values())) as reports:
+        for done, total in reports:
+            yield Progress(done, total, "byte")
+
+
+def _make_rows(sweep: Sweep) -> list[Row]:
+    # A record serves only a sweep that takes the same values from its result. What a Python
+    # function took before says nothing, since the function may have been edited.
+    listed = sweep.base.metrics()
+    measured = sorted(
+        metric.name if metric == listed.get(metric.name) else secrets.token_hex(8)
+        for metric in sweep.metrics
+        if isinstance(metric, ResultMetric)
+    )
+    recipes = [cell.recipe for cell in sweep.cells]
+    cell_keys = [_cell_key(recipe, measured) for recipe in recipes]
+    may_share_batches = not any(each.runs_alone or each.needs_trace for each in sweep.metrics)
+    return [
+        SweepRow(
+            number=run.number + 1,
+            key=short_hash(f"{cell_keys[run.cell]} {run.seed}"),
+            fields={},
+            seed=run.seed,
+            load_key=load_key(recipes[run.cell]),
+            batch_key=recipes[run.cell].batch_key() if may_share_batches else None,
+            cell_recipe=recipes[run.cell],
+        )
+        for run in sweep.runs
+    ]
+
+
+def _cell_key(recipe: Recipe, measured: list[str]) -> str:
+    # Only what is not the default, so that the key stays the same when a release adds a knob.
+    settings = recipe.essential_settings(recipe.to_dict()) | {"seed": None}
+    return short_hash(json.dumps([settings, measured], sort_keys=True))
