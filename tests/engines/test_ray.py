@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +32,22 @@ from tests.visitors import ENDLESS, Visitor, mixed
 pytestmark = pytest.mark.slow
 
 APART = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+# Python runs this as each process starts. It notes every host that one looks up or sends to.
+SITECUSTOMIZE = """
+import os, sys
+
+def note_host(event, arguments, log=os.environ["TRIPTYCH_HOSTS"]):
+    if event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        host = arguments[0]
+    else:
+        return
+    with open(log, "a") as file:
+        print(host, file=file)
+
+sys.addaudithook(note_host)
+"""
 TWO = ["--ray", "local", "--workers", "2"]
 
 
@@ -44,8 +61,15 @@ def isolated(test):
             unavailable("needs Ray, and Linux's unshare and ip")
         command = [*APART, sys.executable, "-m", "pytest", "-q", f"{__file__}::{test.__name__}"]
         environment = os.environ | {"TRIPTYCH_ISOLATED": "1", "CUDA_VISIBLE_DEVICES": ""}
+        folder = fixtures["tmp_path"]
+        (folder / "sitecustomize.py").write_text(SITECUSTOMIZE)
+        environment["PYTHONPATH"] = os.pathsep.join([str(folder), str(ROOT)])
+        environment["TRIPTYCH_HOSTS"] = str(folder / "hosts")
         done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
         assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout + done.stderr
+        hosts = set((folder / "hosts").read_text().split())
+        assert "127.0.0.1" in hosts
+        assert hosts <= {"127.0.0.1", "::1", "localhost", socket.gethostname()}
 
     return outside
 

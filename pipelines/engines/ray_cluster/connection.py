@@ -5,7 +5,7 @@ import os
 import secrets
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -16,7 +16,6 @@ from pipelines.core.errors import InputError
 
 DEFAULT_CORES_PER_WORKER = 2  # where there is no GPU
 CONNECT_TIMEOUT_SECONDS = 10
-QUIET = {"logging_level": "ERROR", "log_to_driver": False}
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,12 @@ def connect(address: str, workers: int | None) -> Iterator[WorkerConfig]:
     if not find_spec("ray"):
         raise InputError("--ray needs Ray. In the checkout, run: pip install '.[ray]'")
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    ray = _start_local_cluster() if address.lower() == "local" else _join_cluster(address)
-    try:
-        yield _divide_resources(ray, workers)
-    finally:
-        ray.shutdown()
+    with _local_cluster() if address.lower() == "local" else nullcontext(address) as head:
+        ray = _join_cluster(head)
+        try:
+            yield _divide_resources(ray, workers)
+        finally:
+            ray.shutdown()
 
 
 def _divide_resources(ray: Any, workers: int | None) -> WorkerConfig:
@@ -72,28 +72,18 @@ def _divide_resources(ray: Any, workers: int | None) -> WorkerConfig:
     return WorkerConfig(workers, gpus_per_worker, threads, registry.take_snapshot())
 
 
-def _start_local_cluster() -> Any:
-    """Start Ray on loopback and behind a token, and return the module."""
+def _local_cluster() -> AbstractContextManager[str]:
+    """Return a context in which a Ray runs on loopback, behind a token. It gives the address."""
     # Ray reads these when it is imported.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this means loopback
     os.environ["RAY_AUTH_MODE"] = "token"
     os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
     os.environ.setdefault("RAY_worker_niceness", "0")
 
-    import ray
-
     from pipelines.backend.device import gpu_count
-    from pipelines.engines.ray_cluster import no_metadata
+    from pipelines.engines.ray_cluster.no_metadata import local_head
 
-    with no_metadata.without_api_server():
-        ray.init(
-            "local",
-            num_gpus=gpu_count(),
-            resources=no_metadata.no_other_accelerators(),
-            include_dashboard=False,
-            **QUIET,
-        )
-    return ray
+    return local_head(gpu_count())
 
 
 def _join_cluster(address: str) -> Any:
@@ -103,7 +93,7 @@ def _join_cluster(address: str) -> Any:
     try:
         if address != "auto":
             _require_reachable(address)
-        ray.init(address, **QUIET)
+        ray.init(address, logging_level="ERROR", log_to_driver=False)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
     return ray

@@ -1,4 +1,4 @@
-"""Keeping a local Ray from asking cloud metadata services where it is running.
+"""Starting a local Ray that does not ask cloud metadata services where it is running.
 
 Ray asks in two places, and has no public setting for either:
 
@@ -7,24 +7,42 @@ Ray asks in two places, and has no public setting for either:
 - Its API server asks three clouds' metadata services which of them is the host, even with the
   dashboard and usage statistics off. Triptych has no use for that server.
 
-So this file uses `ray._private`, which any release of Ray may change. That is why pyproject.toml
-allows only the release that was tested. Before you allow another, run the Ray tests. They run
-in a network that has only loopback, and one of them fails if Ray starts its API server.
+So this file starts the head node itself, through `ray._private`, which any release may change.
+That is why pyproject.toml allows only the release that was tested. Before you allow another, run
+the Ray tests. They run in a network that has only loopback, and fail if a Python process of
+Ray's looks up or connects to any other address.
 """
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
-from unittest.mock import patch
 
 from ray._private.accelerators import get_all_accelerator_resource_names
 from ray._private.node import Node
+from ray._private.parameter import RayParams
 
 
-def no_other_accelerators() -> dict[str, int]:
-    """Return resources for `ray.init` that count 0 of each accelerator that is not a GPU."""
-    return dict.fromkeys(get_all_accelerator_resource_names() - {"GPU"}, 0)
+class HeadNode(Node):
+    """A head node that has no API server."""
+
+    def start_api_server(self, **options: Any) -> None:
+        """Start nothing."""
 
 
-def without_api_server() -> AbstractContextManager[Any]:
-    """Return a context in which `ray.init` starts no API server."""
-    return patch.object(Node, "start_api_server")
+@contextmanager
+def local_head(gpus: int) -> Iterator[str]:
+    """Run a head node on loopback for as long as the block lasts, and yield its address."""
+    no_other_accelerators = dict.fromkeys(get_all_accelerator_resource_names() - {"GPU"}, 0)
+    settings = RayParams(
+        node_ip_address="127.0.0.1",
+        num_gpus=gpus,
+        resources=no_other_accelerators,
+        include_dashboard=False,
+    )
+    # As `ray.init` starts one. Its reaper ends the processes if ours is killed.
+    node = HeadNode(settings, head=True, shutdown_at_exit=False, ray_init_cluster=True)
+    try:
+        yield node.address
+    finally:
+        node.destroy_external_storage()
+        node.kill_all_processes(check_alive=False, allow_graceful=True)
