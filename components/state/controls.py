@@ -9,7 +9,7 @@ Beside that, the controls may be in a lesson: an example has lent them some of i
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple
 
 from components.live.history import InputPaths
@@ -18,6 +18,26 @@ from pipelines.checkpoints.vocabulary import ParsedPrompt
 from pipelines.core.entry import ModelEntry
 from pipelines.core.recipe import Recipe, is_same_value
 from pipelines.sharing.stored import StoredRecipe
+
+
+class Trigger(StrEnum):
+    """The actions that send the controls to the server, by their names in controls.js."""
+
+    GENERATE = "generate"
+    RELEASE = "release"  # a slider was let go, or a switch or a file has changed
+    CHOOSE = "choose"  # a sample, a word, a candidate or a new seed
+    TYPE = "type"
+    OPEN = "open"  # the tab has come into view, or the server has set its controls
+
+
+class Submission(NamedTuple):
+    """The controls' values, as one action sent them."""
+
+    sequence: int
+    trigger: Trigger
+    touched: str | None  # the key of the control that the action was about
+    values: Mapping[Any, Any]  # by widget
+    version: int  # of the controls that the server had set by then
 
 
 class Origin(Enum):
@@ -93,13 +113,38 @@ class ControlsState:
     lesson: Lesson | None
     sent: SentControls | None
     version: int = 0  # of the controls that the server last set; the browser keeps a copy
-    last_sequence: int = 0  # of the latest action that was obeyed
+    updates: dict[Any, Any] = field(default_factory=dict)  # that set them, by widget
+    latest: Submission | None = None
+    # An older one that the browser reported after an answer: two answers may have changed places.
+    stale_version: int | None = None
+    last_sequence: int = 0  # of the latest action that asked for a run, or for a stop
     reading: Reading | None = None
     dragged: dict[str, Any] = field(default_factory=dict)
     own: dict[str, Any] = field(default_factory=dict)  # the knobs that the visitor has set, by key
     is_edited: bool = False  # by the visitor, since the server last set them
     replaced: Replaced | None = None  # the last edited controls that the server overwrote
     corrections: dict[str, Correction] = field(default_factory=dict)
+
+    def receive(self, new: Submission) -> list[Submission]:
+        """Return what to obey, in order, now that this has arrived.
+
+        Typing and opening ask for nothing, so they do not cancel an action that they overtook.
+        """
+        latest = self.latest
+        if new.trigger in (Trigger.TYPE, Trigger.OPEN):
+            is_wanted = new.sequence > self.last_sequence
+        else:
+            is_wanted = self.accept(new.sequence)
+        if not is_wanted:
+            return []
+        if latest and latest.sequence > new.sequence:
+            return [new, latest] if new.version == latest.version else []
+        self.latest = new
+        if new.version >= self.version:
+            self.stale_version = None
+        elif new.trigger == Trigger.OPEN:
+            self.stale_version = new.version
+        return [new]
 
     def accept(self, sequence: int) -> bool:
         """Whether to obey an action. One that a later action has overtaken is not obeyed."""
@@ -111,6 +156,7 @@ class ControlsState:
         """Any state -> SENT: the server has set the controls, which ends any lesson."""
         self.sent = sent
         self.version = version
+        self.latest = self.stale_version = None
         self.subject = subject
         self.lesson = None
         self.dragged = {}
@@ -121,7 +167,8 @@ class ControlsState:
 
     def drag(self, sequence: int, values: Mapping[str, Any]) -> None:
         """SETTLED -> DRAGGING. A drag that its own release has overtaken is over."""
-        if sequence > self.last_sequence and self.sent is None:
+        is_latest = sequence > max(self.last_sequence, self.latest.sequence if self.latest else 0)
+        if is_latest and self.sent is None:
             self.dragged = dict(values)
 
     def settle(self, reading: Reading, may_confirm: bool) -> SentControls | None:

@@ -18,14 +18,14 @@ A result in view that the controls do not describe `is_earlier`.
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from enum import Enum, StrEnum, auto
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from PIL import Image
 
 from components.live.results import SavedRun
-from components.state.controls import ControlsState, Origin, Reading, SentControls
+from components.state.controls import ControlsState, Origin, Reading, SentControls, Trigger
 from components.state.task import Phase, Task
 from pipelines.core.recipe import Recipe
 from pipelines.sharing.stored import StoredRecipe
@@ -33,16 +33,6 @@ from pipelines.sharing.stored import StoredRecipe
 READY = "The controls are set. Generate runs them."
 
 _play_numbers = itertools.count(1)
-
-
-class Trigger(StrEnum):
-    """The actions that send the controls to the server, by their names in controls.js."""
-
-    GENERATE = "generate"
-    RELEASE = "release"  # a slider was let go, or a switch or a file has changed
-    CHOOSE = "choose"  # a sample, a word, a candidate or a new seed
-    TYPE = "type"
-    OPEN = "open"  # the tab has come into view, or the server has set its controls
 
 
 class Listing(Enum):

@@ -52,12 +52,13 @@ class Display:
         return {f"{self.tab.kind}-{name}": view for name, view in views.items()}
 
     def _requests(self) -> View:
-        """Ask for the controls if some have ended, or if a restarted server has never read them."""
+        """Ask for the controls if some have ended or are old, or a restart has forgotten them."""
         controls = self.state.controls
         is_new = controls.sent is not None and controls.sent.origin == Origin.FIRST_VISIT
         is_unread = is_new and controls.reading is None and not controls.version
-        wanted = "correct" if controls.corrections or is_unread else None
-        return ask_browser(wanted, dict(controls.corrections))
+        is_wanted = controls.corrections or is_unread or controls.stale_version is not None
+        facts = (dict(controls.corrections), controls.version, controls.stale_version)
+        return ask_browser("correct" if is_wanted else None, facts)
 
     # Among the controls.
 

@@ -17,6 +17,7 @@ from components.views import hints
 from components.views.bridge import (
     OPEN_SCRIPT,
     PAGE_EVENT,
+    POLL_SCRIPT,
     Action,
     errors_as_toasts,
     event_source,
@@ -123,7 +124,8 @@ class TeaCacheTab:
     def _connect(self) -> None:
         form: set[Any] = {self.model, self.prompts, self.steps, self.order, self.size}
         options = submit_options(self.services, self.entries)
-        self.events.submit(self._on_submit, {*form, self.visits.secret}, None, **options)
+        event = self.events.submit(self._on_submit, {*form, self.visits.secret}, None, **options)
+        event.then(None, js=POLL_SCRIPT)
 
         inputs = self.flow.inputs
         outputs = [self.tabs, *self.flow.outputs]

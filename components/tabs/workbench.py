@@ -9,14 +9,23 @@ An action reaches one of three methods, by what it has to do with the controls:
 
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 import gradio as gr
 
 from components.controls import Updates, Values, values_after
 from components.live.session import Session, next_version
-from components.state.controls import ControlsState, Lesson, Origin, Replaced, SentControls
-from components.state.tab import TabState, Trigger
+from components.state.controls import (
+    ControlsState,
+    Lesson,
+    Origin,
+    Replaced,
+    SentControls,
+    Submission,
+    Trigger,
+)
+from components.state.tab import TabState
 from components.tabs.lessons import Example, has_strip
 from components.tabs.reading import read_controls
 from components.tabs.runs import Runs
@@ -25,6 +34,7 @@ from components.tabs.tab import Tab
 from components.views.bridge import (
     OPEN_SCRIPT,
     PAGE_EVENT,
+    POLL_SCRIPT,
     Action,
     Visits,
     errors_as_toasts,
@@ -89,7 +99,7 @@ class Workbench:
 
         tab = self.tab
         options = submit_options(self.services, tab.controls.entries)
-        tab.events.submit(submitted, self.inputs, None, **options)
+        tab.events.submit(submitted, self.inputs, None, **options).then(None, js=POLL_SCRIPT)
         model = tab.controls.widgets["model"]
         for trigger, handler in ((tab.events.apply, applied), (model.input, model_chosen)):
             event = trigger(
@@ -129,15 +139,17 @@ class Workbench:
             self.sweep.take(session, action, reading, values)
         elif action.name == "fill_strip":
             runs.request_strip(is_asked=True)
-        elif state.controls.accept(action.sequence):
+        else:
             touched = action.value if isinstance(action.value, str) else None
-            self._follow_controls(runs, Trigger(action.name), touched, values)
+            version = values[self.controls_version]
+            new = Submission(action.sequence, Trigger(action.name), touched, values, version)
+            for submission in state.controls.receive(new):
+                self._follow_controls(runs, submission)
         runs.follow_state()
 
-    def _follow_controls(
-        self, runs: Runs, trigger: Trigger, touched: str | None, values: Values
-    ) -> None:
+    def _follow_controls(self, runs: Runs, submission: Submission) -> None:
         state = runs.state
+        _, trigger, touched, values, version = submission
         values = self._corrected(state, values, touched)
         seed = None if trigger == Trigger.GENERATE else state.latest_seed
         reading = read_controls(self.tab, self.services, values, seed)
@@ -149,7 +161,7 @@ class Workbench:
         if state.strip_key in idle and state.strip_key != touched:
             state.strip_key = next((k for k in self.tab.strips if k not in idle), state.strip_key)
 
-        are_current = values[self.controls_version] >= state.controls.version
+        are_current = version >= state.controls.version
         will_run = state.read_controls(trigger, touched, reading, are_current)
         if will_run or state.strip is None or strip_before != (reading.key, state.strip_key):
             runs.plan_strip(reading.recipe, may_fill=will_run)
@@ -185,6 +197,8 @@ class Workbench:
         """Handle an action that sets some controls, and return their updates."""
         tab = self.tab
         state = self.runs(session).state
+        if action.name == "correct" and values[self.controls_version] < state.controls.version:
+            return _copied(state.controls.updates)  # an older answer has overwritten them
         if action.name == "correct":
             corrected = self._corrected(state, values, touched=None)
             return {each: value for each, value in corrected.items() if value is not values[each]}
@@ -207,9 +221,17 @@ class Workbench:
 
     def on_model(self, session: Session, values: Values) -> Updates:
         """Take the chosen model's own defaults, and keep what the visitor wrote."""
-        if self.tab.controls.read(values)["model"] == values[self.controls_model]:
-            return {}  # the list only lost the focus
-        return self.set_controls(session, values, self.tab.settings_for_new_model(values))
+        controls = self.runs(session).state.controls
+        is_on_its_way = values[self.controls_version] < controls.version
+        coming = values_after(values, controls.updates) if is_on_its_way else values
+        if self.tab.controls.read(values)["model"] == coming[self.controls_model]:
+            return {}  # the list raises its event again as it loses the focus
+        updates = self.set_controls(session, values, self.tab.settings_for_new_model(values))
+        # The visitor may type on while this answer is on its way.
+        for box, text in values_after({}, updates).items():
+            if isinstance(box, gr.Textbox) and box.visible and text == values[box]:
+                del updates[box], controls.updates[box]
+        return updates
 
     def open_on_hosts_example(self, session: Session) -> Updates:
         """Return the updates that set a new visit's controls to the host's first example."""
@@ -285,7 +307,8 @@ class Workbench:
     ) -> Updates:
         subject = self.tab.subject(self.tab.widget_values(values_after(values, updates)))
         state.controls.send(sent, next_version(), subject)
-        return updates | {self.controls_version: state.controls.version}
+        state.controls.updates = updates | {self.controls_version: state.controls.version}
+        return _copied(state.controls.updates)
 
     def _set_example(
         self,
@@ -334,3 +357,8 @@ class Workbench:
             if state.pinned:
                 session.history.keep(state.pinned.files[0])
         runs.follow_state()
+
+
+def _copied(updates: Updates) -> Updates:
+    """Return a copy for Gradio, which takes the values out of the updates that it is given."""
+    return {widget: copy(update) for widget, update in updates.items()}

@@ -48,6 +48,7 @@ window.triptych = (() => {
     const message = { sequence: ++sent, target, name, value };
     poll();
     await (await server).act(message);
+    poll(); // the one that was waiting for it may have timed out
   }
 
   // For an action that reads the controls.

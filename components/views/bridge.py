@@ -31,6 +31,8 @@ PAGE_EVENT: dict[str, Any] = {
 REFUSABLE_EVENT: dict[str, Any] = {**PAGE_EVENT, "queue": True, "concurrency_limit": None}
 # For after an event that has set some controls.
 OPEN_SCRIPT = "() => { triptych.showOpenTab(); }"
+# For after an event that has read them. The poll that was waiting for it may have timed out.
+POLL_SCRIPT = "() => { triptych.poll(); }"
 
 
 class Action(NamedTuple):
@@ -123,13 +125,18 @@ def add_bridge(services: Services, handlers: Mapping[str, ActionHandler]) -> Non
         await anyio.to_thread.run_sync(handle)
 
     async def poll(message: dict[str, Any], request: gr.Request) -> dict[str, Any]:
-        session = await find_session(request)
-        changed = await session.wait_for_changes(message["seen"], message["sent"], POLL_SECONDS)
-        views = await anyio.to_thread.run_sync(_render_views, changed) if changed else {}
-        return {"views": views, "is_working": session.is_working}
+        return await answer_poll(await find_session(request), message["seen"], message["sent"])
 
     script = "triptych.connect(server);"
     gr.HTML("", elem_classes="unseen", js_on_load=script, server_functions=[act, poll])
+
+
+async def answer_poll(session: Session, seen: Mapping[str, int], sent: int) -> dict[str, Any]:
+    """Return the views that have changed, and whether the browser must ask again without any."""
+    was_working = session.is_working  # a job may end just as the wait times out
+    changed = await session.wait_for_changes(seen, sent, POLL_SECONDS)
+    views = await anyio.to_thread.run_sync(_render_views, changed) if changed else {}
+    return {"views": views, "is_working": was_working or session.is_working}
 
 
 @contextmanager

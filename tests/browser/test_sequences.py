@@ -145,12 +145,38 @@ def test_dropped_files_go_where_they_belong(page, tmp_path):
     expect(page.locator("#speech-video")).to_contain_text("clip")
 
 
+HOLD_FIRST_ANSWER = """(text) => {
+  const send = window.fetch;
+  window.answers = 0;
+  const released = new Promise((release) => (window.release = release));
+  window.fetch = async (address, options) => {
+    const answer = await send(address, options);
+    const isMeant = /run\\//.test(address) && new RegExp(text).test(options.body);
+    if (isMeant && ++window.answers === 1) await released;
+    return answer;
+  };
+}"""
+
+
+def test_the_later_example_wins_although_its_answer_comes_first(page):
+    page.evaluate(HOLD_FIRST_ANSWER, '"value":"Too few steps"')
+    button(page, "Too few steps").click()
+    page.wait_for_function("window.answers === 1")
+    button(page, "Four seeds").click()
+    expect_result(page, "flow", count=4)
+    with page.expect_response(lambda it: '"name":"correct"' in (it.request.post_data or "")):
+        page.evaluate("window.release()")
+    expect(field(page, "flow-steps")).to_have_value("20")
+    expect(page.locator("#flow-result .badge")).to_have_count(0)
+
+
 def test_an_open_page_goes_on_after_the_server_restarts(visit, tmp_path):
     port = free_port()
     with serving(tmp_path, port=port, HF_HUB_OFFLINE="1") as server:
         page = visit(server)
         open_tab(page, "tokens")
         choose(page, "tokens-model", "fashion-tokens")
+        expect_result(page, "tokens", model="fashion-tokens")
         generate(page, "tokens", 5)
         open_tab(page, "teacache")
         expect(page.locator("#teacache-use")).to_be_visible()
@@ -160,7 +186,12 @@ def test_an_open_page_goes_on_after_the_server_restarts(visit, tmp_path):
         expect(status(page, "flow")).to_contain_text("profile that comes with emoji-flow")
         open_tab(page, "tokens")
         expect(field(page, "tokens-seed")).to_have_value("5")  # so it has not been reloaded
+        # The list raises its event for the choice, and again as it loses the focus.
+        both_models = '^(?=.*"fashion-tokens")(?=.*"emoji-tokens")(?!.*"sequence")'
+        page.evaluate(HOLD_FIRST_ANSWER, both_models)
         choose(page, "tokens-model", "emoji-tokens")
+        page.wait_for_function("window.answers >= 2")
+        page.evaluate("window.release()")
         expect(field(page, "tokens-prompt")).to_be_visible()
         expect_result(page, "tokens", model="emoji-tokens")
         button(page, re.compile("^History")).click()

@@ -197,7 +197,12 @@ class Browser:
 
     def _set(self, handle):
         with self.session.changing():
-            updates = dict(handle())
+            updates = handle()
+        self.receive(updates)
+
+    def receive(self, updates):
+        """Take the answer to an event that sets controls."""
+        updates = dict(updates)
         tabs = updates.pop(self.opener.tabs, None)
         if tabs and tabs.selected in self.opener.workbenches:
             self.kind = tabs.selected
