@@ -26,7 +26,7 @@ KEPT_TRACES = 4  # they too are fetched at once, and are large
 FILE_ROUTE = "gradio_api/file="
 # Folders in the cache.
 RESULTS = "results"
-HOLDS = "holds"
+LEASES = "holds"
 
 
 def cache_folder() -> Path:
@@ -108,7 +108,7 @@ def lasting_folder() -> Path:
     return RunFolders("lasting", None).new_folder()
 
 
-class Holds:
+class FileLeases:
     """The files that one visitor has uploaded, made or been shown.
 
     Several visitors may hold one file: equal uploads share a path, and so do equal runs. Each hold
@@ -116,7 +116,7 @@ class Holds:
     """
 
     def __init__(self, holder: str) -> None:
-        self._folder = cache_folder() / HOLDS / hashed_name(holder)
+        self._folder = cache_folder() / LEASES / hashed_name(holder)
 
     def add(self, paths: Iterable[Path]) -> None:
         """Hold these files, or renew the holds on them. Files outside the cache need none."""
@@ -151,7 +151,7 @@ def remove_expired() -> None:
             if folder != cache_folder() and now - folder.stat().st_mtime > HOUR:
                 folder.rmdir()
 
-    holds_folder = cache_folder() / HOLDS
+    holds_folder = cache_folder() / LEASES
     last_held: dict[str, float] = {}
     for path, status in files:
         if path.is_relative_to(holds_folder):
@@ -175,4 +175,4 @@ def _held_together(path: Path) -> Path:
 
 
 def _names_of_all_holds() -> set[str]:
-    return {hold.name for hold in (cache_folder() / HOLDS).glob("*/*")}
+    return {hold.name for hold in (cache_folder() / LEASES).glob("*/*")}

@@ -7,18 +7,18 @@ import gradio as gr
 
 from components.live.estimates import assumed_seconds
 from components.live.services import Services
-from components.tabs.clearing import hold_uploads
+from components.tabs.clearing import lease_uploads
 from components.tabs.demo import TEACACHE_TAB, WHOLE_PAGE, Demo
 from components.tabs.flow import FlowTab
-from components.tabs.opening import Opener
-from components.tabs.runs import plan_strip
+from components.tabs.page_controller import PageController
 from components.tabs.speech import SpeechTab
 from components.tabs.tab import Tab
+from components.tabs.tab_controller import TabController
+from components.tabs.tab_session import plan_strip
 from components.tabs.teacache import TeaCacheTab
 from components.tabs.tokens import TokensTab
-from components.tabs.workbench import Workbench
 from components.views import history
-from components.views.bridge import ActionHandler, Visits, add_bridge, view
+from components.views.bridge import ActionHandler, SessionFinder, add_bridge, view
 from components.views.rendering import render
 from pipelines.catalog import registry
 from pipelines.core.entry import ModelEntry
@@ -37,9 +37,9 @@ class Page:
 
     blocks: gr.Blocks
     tabs: list[Tab]
-    opener: Opener
-    opening_results: list[Recipe]  # each tab's result, if that is quick and free to make
-    opening_samples: list[Recipe]  # the strips under those, and the TeaCache tab's pictures
+    page_controller: PageController
+    initial_results: list[Recipe]  # each tab's result, if that is quick and free to make
+    initial_samples: list[Recipe]  # the strips under those, and the TeaCache tab's pictures
 
 
 def offer(
@@ -63,37 +63,37 @@ def build_page(offered: Offer, services: Services, demo: Demo = WHOLE_PAGE) -> P
     ]
     flow = next((tab for tab in tabs if isinstance(tab, FlowTab)), None)
     with gr.Blocks(title=demo.title, analytics_enabled=False, fill_width=True) as blocks:
-        visits = Visits(services)
+        sessions = SessionFinder(services)
         device = services.engine.describe_device(tabs[0].controls.first_entry)
         upload = _render_header(demo.title, device, can_edit=flow is not None)
         with gr.Tabs(elem_id="tabs") as tab_bar:
-            workbenches = [Workbench(tab, visits) for tab in tabs]
+            controllers = [TabController(tab, sessions) for tab in tabs]
             teacache = None
             if flow and TEACACHE_TAB in demo.tabs:
-                teacache = TeaCacheTab(workbenches[tabs.index(flow)], tab_bar)
+                teacache = TeaCacheTab(controllers[tabs.index(flow)], tab_bar)
         view(history.LIST_VIEW)
 
-        opener = Opener(visits, workbenches, teacache, tab_bar)
-        opener.connect(blocks, upload)
-        hold_uploads(blocks, visits)
-        handlers: dict[str, ActionHandler] = {each.tab.kind: each.act for each in workbenches}
+        page_controller = PageController(sessions, controllers, teacache, tab_bar)
+        page_controller.connect(blocks, upload)
+        lease_uploads(blocks, sessions)
+        handlers: dict[str, ActionHandler] = {each.tab.kind: each.act for each in controllers}
         if teacache:
             handlers[TEACACHE_TAB] = teacache.act
-        add_bridge(services, handlers | {"page": opener.act})
+        add_bridge(services, handlers | {"page": page_controller.act})
 
     results = []
     samples = []
     for tab in tabs:
         if tab.controls.first_entry.built_in:
-            recipe = tab.opening_recipe()
+            recipe = tab.initial_recipe()
             results.append(recipe)
             strip = plan_strip(tab, recipe, tab.shown_examples[0].strip_key)
             samples += [cell.recipe for cell in strip.cells]
-        elif _is_soon_made(tab.opening_recipe(), services):
-            results.append(tab.opening_recipe())
+        elif _is_soon_made(tab.initial_recipe(), services):
+            results.append(tab.initial_recipe())
     if teacache:
-        samples += teacache.opening_recipes
-    return Page(blocks, tabs, opener, results, samples)
+        samples += teacache.initial_recipes
+    return Page(blocks, tabs, page_controller, results, samples)
 
 
 def _is_soon_made(recipe: Recipe, services: Services) -> bool:

@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from components.files import Holds, cache_folder, hashed_name
+from components.files import FileLeases, cache_folder, hashed_name
 from components.live.results import SavedRun
 from pipelines import InputError
 from pipelines.files import writing
@@ -27,19 +27,19 @@ InputPaths = Mapping[str, Sequence[Path]]  # by the key of the knob that takes t
 
 
 @dataclass(frozen=True)
-class Entry:
+class HistoryEntry:
     """One thing that a visitor made."""
 
     run: SavedRun  # of a sweep, its cells; of a calibration, its profile
     inputs: InputPaths = field(default_factory=dict)
-    sort: Literal["run", "sweep", "calibration"] = "run"
+    type: Literal["run", "sweep", "calibration"] = "run"
     is_draft: bool = False  # the next position of the same slider may take its place
     time: int = field(default_factory=time.time_ns)
 
     @property
     def name(self) -> str:
         """What the page calls it. A run has the same name whenever it is made or opened again."""
-        if self.sort != "run":
+        if self.type != "run":
             return hashed_name(self.run.key or str(self.run.files[0].parent))
         fields = {key: value for key, value in self.run.fields.items() if value}
         return hashed_name(json.dumps(fields, sort_keys=True))
@@ -62,7 +62,7 @@ class Entry:
             raise InputError("That result has expired.") from None
 
 
-ENTRY_JSON = TypeAdapter(Entry)
+ENTRY_JSON = TypeAdapter(HistoryEntry)
 
 
 class History:
@@ -70,10 +70,10 @@ class History:
 
     def __init__(self, secret: object, username: str | None = None) -> None:
         self.visitor = f"visitor {secret} {username}"
-        self.holds = Holds(self.visitor)
+        self.leases = FileLeases(self.visitor)
         self._folder = cache_folder() / "histories" / hashed_name(self.visitor)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[HistoryEntry]:
         """Return the entries whose results are still there, the newest first."""
         entries = []
         for path in self._folder.glob("*.json"):
@@ -90,14 +90,14 @@ class History:
                 stamps.add((path.name, path.stat().st_mtime_ns))
         return stamps
 
-    def find(self, name: object) -> Entry:
+    def find(self, name: object) -> HistoryEntry:
         """Return the named entry, if it is in this history."""
         for entry in self.entries():
             if entry.name == name:
                 return entry
         raise InputError("That result has expired.")
 
-    def add(self, entry: Entry, moved_knob: str | None = None) -> None:
+    def add(self, entry: HistoryEntry, moved_knob: str | None = None) -> None:
         """Put an entry at the top. One of the same name moves there.
 
         `moved_knob` is the slider that started its run. The entry then takes the place of a draft
@@ -123,17 +123,17 @@ class History:
     def clear(self) -> None:
         """Remove every entry, and delete every file of this visitor's that no other holds."""
         shutil.rmtree(self._folder, ignore_errors=True)
-        self.holds.release_all()
+        self.leases.release_all()
 
-    def _write(self, entry: Entry) -> None:
+    def _write(self, entry: HistoryEntry) -> None:
         writing.write_to_target(ENTRY_JSON.dump_json(entry), self._path_of(entry), "")
-        self.holds.add(entry.files)
+        self.leases.add(entry.files)
 
-    def _path_of(self, entry: Entry) -> Path:
+    def _path_of(self, entry: HistoryEntry) -> Path:
         return self._folder / f"{entry.name}.json"
 
 
-def _differences(first: Entry, second: Entry) -> set[str]:
+def _differences(first: HistoryEntry, second: HistoryEntry) -> set[str]:
     before: Mapping[str, Any] = first.run.fields
     after: Mapping[str, Any] = second.run.fields
     return {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}

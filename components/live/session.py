@@ -34,7 +34,7 @@ class View(NamedTuple):
     is_slow: bool = False  # to render, so the other views go first
 
 
-class Part(Protocol):
+class SessionPart(Protocol):
     """A part of the page that has a state of its own, such as a tab."""
 
     def views(self) -> Mapping[str, View]:
@@ -44,7 +44,7 @@ class Part(Protocol):
         """Return the files that it shows or uses."""
 
 
-PartType = TypeVar("PartType", bound=Part)
+PartType = TypeVar("PartType", bound=SessionPart)
 
 
 def next_version() -> int:
@@ -89,14 +89,14 @@ class Session:
                 try:
                     yield
                 finally:
-                    self.hold_files()
+                    self.renew_leases()
         finally:
             self.wake()
 
-    def hold_files(self) -> None:
+    def renew_leases(self) -> None:
         """Hold every file that the page shows or uses."""
         with self._lock:
-            self.history.holds.add(path for part in self._parts.values() for path in part.files())
+            self.history.leases.add(path for part in self._parts.values() for path in part.files())
 
     def keep_job(self, name: str, job: Job) -> None:
         """Remember a job, and cancel the one that had this name."""
@@ -175,9 +175,9 @@ class Session:
         return quick or changed
 
 
-def renew_holds_of_open_pages() -> None:
+def renew_leases_of_open_pages() -> None:
     """Keep the files that any open page shows or uses from expiring."""
     with _open_sessions_lock:
         sessions = list(_open_sessions)
     for session in sessions:
-        session.hold_files()
+        session.renew_leases()

@@ -80,7 +80,7 @@ def _find_uploads(key: str, given: Any, input_file: InputFile) -> object:
 def find_upload(key: str, file: Any) -> Path:
     """Return the path of an upload, of a result on this server, or of a data: URL's content."""
     path = _path_of(key, file)
-    files.Holds("programs").add([path])  # or a visitor with an equal file could delete it
+    files.FileLeases("programs").add([path])  # or a visitor with an equal file could delete it
     return path
 
 

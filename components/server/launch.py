@@ -14,7 +14,7 @@ from components.live.limited_engine import download_for_host
 from components.live.limits import Limits
 from components.live.scheduler import Job, Priority
 from components.live.services import Services
-from components.live.session import renew_holds_of_open_pages
+from components.live.session import renew_leases_of_open_pages
 from components.page import Page, build_page, offer
 from components.server.api import add_endpoint
 from components.server.arguments import Endpoint
@@ -94,7 +94,7 @@ def launch(settings: ServerSettings, engine: Engine) -> None:
         where = f"{settings.host or '127.0.0.1'}:{settings.port or 7860}"
         raise pipelines.InputError(f"Cannot listen on {where}. Try another --port.") from error
     # Only now, since an error's exit would abort if a run were going.
-    samples = partial(services.run_all, page.opening_samples, on_result=lambda: None)
+    samples = partial(services.run_all, page.initial_samples, on_result=lambda: None)
     services.scheduler.submit(Job(samples, Priority.WARM_UP, on_error=lambda message: None))
     threading.Thread(target=_tidy_for_ever, daemon=True).start()
     page.blocks.block_thread()
@@ -113,10 +113,10 @@ def _finish_downloading() -> None:
 
 def _warm_up(services: Services, page: Page) -> None:
     """Make each tab's first result before the page is served, which loads and times its model."""
-    for recipe in page.opening_results:
+    for recipe in page.initial_results:
         _run_and_wait(services, recipe.warm_up_recipe(recipe.entry))
     services.estimator.forget()
-    for recipe in page.opening_results:
+    for recipe in page.initial_results:
         _run_and_wait(services, recipe)
 
 
@@ -133,7 +133,7 @@ def _run_and_wait(services: Services, recipe: Recipe) -> None:
 
 def _tidy_for_ever() -> None:
     while True:
-        renew_holds_of_open_pages()
+        renew_leases_of_open_pages()
         files.remove_expired()
         trim_heap()
         time.sleep(SECONDS_BETWEEN_TIDYING)

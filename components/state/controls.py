@@ -1,7 +1,7 @@
 """What the server knows of a tab's controls, whose values only the browser holds.
 
     SENT        the server has set them, and waits for the browser to send them back
-    SETTLED     the last `Reading` is what they hold
+    SETTLED     the last `ControlsSnapshot` is what they hold
     DRAGGING    the same, but a slider is held at another value
 
 Beside that, the controls may be in a lesson: an example has lent them some of its settings.
@@ -62,7 +62,7 @@ class SentControls:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class ControlsSnapshot:
     """What the controls held at one moment, and all that follows from that."""
 
     entry: ModelEntry
@@ -82,12 +82,12 @@ class Reading:
 
 
 @dataclass
-class Lesson:
+class ActiveExample:
     """An example that the controls are set to."""
 
     label: str
     text: str  # what to look for
-    lent: dict[str, Any]  # its settings that the visitor has not touched, by key
+    temporary: dict[str, Any]  # its settings that the visitor has not touched, by key
 
 
 class Correction(NamedTuple):
@@ -97,12 +97,12 @@ class Correction(NamedTuple):
     replacement: Any
 
 
-class Replaced(NamedTuple):
+class UndoState(NamedTuple):
     """What the controls held before the server set them, which Undo puts back."""
 
     values: Mapping[Any, Any]  # by widget
     files: InputPaths
-    lesson: Lesson | None  # whose settings among them must still end with it
+    lesson: ActiveExample | None  # whose settings among them must still end with it
 
 
 @dataclass
@@ -110,7 +110,7 @@ class ControlsState:
     """One tab's controls."""
 
     subject: object  # the prompt, class or text that the lesson and any forced cells are for
-    lesson: Lesson | None
+    lesson: ActiveExample | None
     sent: SentControls | None
     version: int = 0  # of the controls that the server last set; the browser keeps a copy
     updates: dict[Any, Any] = field(default_factory=dict)  # that set them, by widget
@@ -118,11 +118,11 @@ class ControlsState:
     # An older one that the browser reported after an answer: two answers may have changed places.
     stale_version: int | None = None
     last_sequence: int = 0  # of the latest action that asked for a run, or for a stop
-    reading: Reading | None = None
+    snapshot: ControlsSnapshot | None = None
     dragged: dict[str, Any] = field(default_factory=dict)
     own: dict[str, Any] = field(default_factory=dict)  # the knobs that the visitor has set, by key
     is_edited: bool = False  # by the visitor, since the server last set them
-    replaced: Replaced | None = None  # the last edited controls that the server overwrote
+    replaced: UndoState | None = None  # the last edited controls that the server overwrote
     corrections: dict[str, Correction] = field(default_factory=dict)
 
     def receive(self, new: Submission) -> list[Submission]:
@@ -171,12 +171,12 @@ class ControlsState:
         if is_latest and self.sent is None:
             self.dragged = dict(values)
 
-    def settle(self, reading: Reading, may_confirm: bool) -> SentControls | None:
+    def settle(self, snapshot: ControlsSnapshot, may_confirm: bool) -> SentControls | None:
         """Any state -> SETTLED, with what the browser sent. Return what was waiting for that.
 
         Unless `may_confirm`, these are not yet the controls that the server set, and SENT stays.
         """
-        self.reading = reading
+        self.snapshot = snapshot
         self.dragged = {}
         if not may_confirm:
             return None
@@ -208,9 +208,9 @@ class ControlsState:
         self.corrections = {
             key: each for key, each in self.corrections.items() if is_untouched(key, each.ended)
         }
-        lent = self.lesson.lent if self.lesson else {}
-        for key in [key for key, value in lent.items() if not is_untouched(key, value)]:
-            del lent[key]
+        temporary = self.lesson.temporary if self.lesson else {}
+        for key in [key for key, value in temporary.items() if not is_untouched(key, value)]:
+            del temporary[key]
             self.own.pop(key, None)
         if isinstance(touched, str) and touched in defaults and touched not in tied:
             self.own[touched] = values[touched]
@@ -225,9 +225,11 @@ class ControlsState:
 
     def endings(self, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
         """Return what each control would go back to, if the lesson ended now."""
-        lent = self.lesson.lent if self.lesson else {}
+        temporary = self.lesson.temporary if self.lesson else {}
         before = {**defaults, **self.own}
-        endings = {key: Correction(lent[key], before[key]) for key in lent if key in defaults}
+        endings = {
+            key: Correction(temporary[key], before[key]) for key in temporary if key in defaults
+        }
         return {
             key: each.replacement
             for key, each in (endings | self.corrections).items()

@@ -18,7 +18,7 @@ class SweepRequest(Task):
     sweep: Sweep | None = None
     inputs: InputPaths = field(default_factory=dict)
     # The settings that all its cells share. None until the controls that describe it are read.
-    held_settings: Mapping[str, Any] | None = None
+    shared_settings: Mapping[str, Any] | None = None
     swept_keys: frozenset[str] = frozenset()
     finished: dict[int, FinishedRun] = field(default_factory=dict)  # by number
     files: list[Path] = field(default_factory=list)
@@ -27,13 +27,13 @@ class SweepRequest(Task):
 
     def belongs_to(self, settings: Mapping[str, Any]) -> None:
         """Record the settings that it is a sweep of."""
-        self.held_settings = self._without_swept(settings)
+        self.shared_settings = self._without_swept(settings)
 
     def is_earlier_than(self, settings: Mapping[str, Any]) -> bool:
         """Whether its cells were made with other settings than these, the swept ones aside."""
-        if not self.table or self.held_settings is None:
+        if not self.table or self.shared_settings is None:
             return False
-        return self.held_settings != self._without_swept(settings)
+        return self.shared_settings != self._without_swept(settings)
 
     def _without_swept(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in settings.items() if key not in self.swept_keys}

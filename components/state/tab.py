@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from components.live.results import SavedRun
-from components.state.controls import ControlsState, Origin, Reading, SentControls, Trigger
+from components.state.controls import ControlsSnapshot, ControlsState, Origin, SentControls, Trigger
 from components.state.task import Phase, Task
 from pipelines.core.recipe import Recipe
 from pipelines.sharing.stored import StoredRecipe
@@ -35,7 +35,7 @@ READY = "The controls are set. Generate runs them."
 _play_numbers = itertools.count(1)
 
 
-class Listing(Enum):
+class HistoryPolicy(Enum):
     """How a run's result joins the history."""
 
     NONE = auto()
@@ -47,9 +47,9 @@ class Listing(Enum):
 class RunRequest(Task):
     """A task that makes the result of one reading of the controls."""
 
-    reading: Reading
+    snapshot: ControlsSnapshot
     recipe: Recipe
-    listing: Listing
+    history_policy: HistoryPolicy
     plays: bool  # its sound, without being asked to
     moved_knob: str | None = None  # the slider that started it
     preview: list[Image.Image] = field(default_factory=list)
@@ -99,7 +99,7 @@ class TabState:
     controls: ControlsState
     strip_key: str  # the knob that was last touched
     run: Task = field(default_factory=Task)
-    shown: DisplayedResult | None = None
+    displayed: DisplayedResult | None = None
     pinned: SavedRun | None = None
     chosen_picture: int | None = None  # of several
     selection: int | None = None  # in the inside view
@@ -108,17 +108,17 @@ class TabState:
     export: Export = field(default_factory=Export)
     stored: StoredRecipe | None = None  # that the controls were last set from
     drawn_subject: object = None  # of the last result that had no input file
-    shown_subject: object = None  # the prompt, class or text of the result in view
+    displayed_subject: object = None  # the prompt, class or text of the result in view
 
     # What follows from the state.
 
     @property
     def is_earlier(self) -> bool:
         """Whether the result in view is not what the controls ask for."""
-        reading = self.controls.reading
-        if self.shown is None or reading is None:
+        snapshot = self.controls.snapshot
+        if self.displayed is None or snapshot is None:
             return False
-        return self.shown.key is None or self.shown.key != reading.key
+        return self.displayed.key is None or self.displayed.key != snapshot.key
 
     @property
     def running_request(self) -> RunRequest | None:
@@ -128,9 +128,9 @@ class TabState:
     @property
     def chosen_run(self) -> SavedRun | None:
         """The result in view, or the one picture of it that the visitor has chosen."""
-        if self.shown is None:
+        if self.displayed is None:
             return None
-        run = self.shown.run
+        run = self.displayed.run
         return run if self.chosen_picture is None else run.only(self.chosen_picture)
 
     @property
@@ -138,30 +138,30 @@ class TabState:
         """The seed of the run that is going, or else of the result in view."""
         if self.running_request:
             return self.running_request.recipe.seed
-        return self.shown.run.fields["seed"] if self.shown else None
+        return self.displayed.run.fields["seed"] if self.displayed else None
 
     @property
     def followed_values(self) -> Mapping[str, Any]:
         """The sliders' values that the inside view follows, ahead of any run."""
-        reading = self.controls.reading
-        recipe = reading.recipe if reading and self.is_earlier else None
+        snapshot = self.controls.snapshot
+        recipe = snapshot.recipe if snapshot and self.is_earlier else None
         numbers = {key: value for key, value in recipe or () if isinstance(value, int | float)}
         return numbers | self.controls.dragged
 
     def files(self) -> Iterator[Path]:
         """Yield the files that the tab shows or uses, but for the strip's."""
-        readings: list[Reading | None] = [self.controls.reading]
+        snapshots: list[ControlsSnapshot | None] = [self.controls.snapshot]
         for paths in self.controls.replaced.files.values() if self.controls.replaced else ():
             yield from paths
         if isinstance(self.run, RunRequest):
-            readings.append(self.run.reading)
+            snapshots.append(self.run.snapshot)
             yield from self.run.pieces[:1]  # one folder has them all
-        for reading in filter(None, readings):
-            for paths in reading.inputs.values():
+        for snapshot in filter(None, snapshots):
+            for paths in snapshot.inputs.values():
                 yield from paths
-        shown = self.shown.run if self.shown else None
+        displayed = self.displayed.run if self.displayed else None
         coming = self.controls.sent.result if self.controls.sent else None
-        for run in filter(None, [shown, self.pinned, coming]):
+        for run in filter(None, [displayed, self.pinned, coming]):
             yield from run.files
         if self.export.file:
             yield self.export.file
@@ -169,35 +169,35 @@ class TabState:
     # Transitions.
 
     def read_controls(
-        self, trigger: Trigger, touched: str | None, reading: Reading, are_current: bool
+        self, trigger: Trigger, touched: str | None, snapshot: ControlsSnapshot, are_current: bool
     ) -> bool:
         """Take what the browser sent, and return whether that asked for a run.
 
         Args:
             trigger: What the visitor did.
             touched: The key of the control that they did it to, if any.
-            reading: What the controls hold.
+            snapshot: What the controls hold.
             are_current: False if the browser had not yet got the controls that the server set.
         """
-        before = self.controls.reading
-        has_changed = before is None or before.key != reading.key
-        sent = self.controls.settle(reading, are_current and trigger != Trigger.TYPE)
+        before = self.controls.snapshot
+        has_changed = before is None or before.key != snapshot.key
+        sent = self.controls.settle(snapshot, are_current and trigger != Trigger.TYPE)
         self.controls.is_edited |= trigger != Trigger.OPEN and (has_changed or touched is not None)
         if sent and sent.result:
-            is_described = sent.may_run and reading.recipe is not None
-            key, recipe = (reading.key, reading.recipe) if is_described else (None, None)
-            runs_again = is_described and reading.is_quick  # and then plays
+            is_described = sent.may_run and snapshot.recipe is not None
+            key, recipe = (snapshot.key, snapshot.recipe) if is_described else (None, None)
+            runs_again = is_described and snapshot.is_quick  # and then plays
             play_number = 0 if runs_again else next(_play_numbers)
-            self._show(DisplayedResult(sent.result, key, recipe, play_number), reading)
+            self._show(DisplayedResult(sent.result, key, recipe, play_number), snapshot)
 
         if sent and sent.refusal:
             self.run = Task(Phase.FAILED, sent.refusal, sent.notes)
         elif sent and not sent.may_run and trigger == Trigger.OPEN:
             self.run = Task(notes=sent.notes)  # they say what is missing
-        elif reading.recipe is None:
-            self._refuse(trigger, reading.error, sent)
-        elif self._should_run(trigger, reading, sent):
-            self._request(trigger, touched, reading, reading.recipe, sent)
+        elif snapshot.recipe is None:
+            self._refuse(trigger, snapshot.error, sent)
+        elif self._should_run(trigger, snapshot, sent):
+            self._request(trigger, touched, snapshot, snapshot.recipe, sent)
             return True
         elif sent:
             self.run = Task(message=READY, notes=sent.notes)
@@ -213,8 +213,8 @@ class TabState:
         request.preview = []
         plays = request.plays and not request.pieces
         play_number = next(_play_numbers) if plays else 0
-        result = DisplayedResult(run, request.reading.key, request.recipe, play_number)
-        self._show(result, request.reading)
+        result = DisplayedResult(run, request.snapshot.key, request.recipe, play_number)
+        self._show(result, request.snapshot)
         return True
 
     def stop(self) -> None:
@@ -225,7 +225,7 @@ class TabState:
     def clear_result(self) -> None:
         """Take all that belongs to the last result off the page. A pinned one stays."""
         self.run = Task()
-        self.shown = None
+        self.displayed = None
         self.chosen_picture = None
         self.selection = None
         self.strip = None
@@ -237,22 +237,22 @@ class TabState:
         self.clear_result()
         self.pinned = None
         self.controls.replaced = None
-        if self.controls.reading:
-            self.controls.reading = replace(self.controls.reading, recipe=None, inputs={})
+        if self.controls.snapshot:
+            self.controls.snapshot = replace(self.controls.snapshot, recipe=None, inputs={})
 
     def forget_deleted(self) -> None:
         """Take the results whose files have been deleted off the page."""
         if self.pinned and not self.pinned.exists:
             self.pinned = None
-        if self.shown and not self.shown.run.exists:
-            self.shown = None
+        if self.displayed and not self.displayed.run.exists:
+            self.displayed = None
             self.export = Export()
             if not self.run.is_running:
                 self.run = Task(message=READY)
 
     def choose_picture(self, index: int) -> None:
         """Choose one of several pictures, or with the chosen one's index, all of them again."""
-        is_valid = self.shown is not None and 0 <= index < len(self.shown.run.files)
+        is_valid = self.displayed is not None and 0 <= index < len(self.displayed.run.files)
         self.chosen_picture = index if is_valid and index != self.chosen_picture else None
         self.export = Export()
 
@@ -263,68 +263,74 @@ class TabState:
 
     def request_export(self) -> None:
         """Ask for the trace of the chosen result, unless one is being made."""
-        recipe = self.shown.recipe if self.shown else None
+        recipe = self.displayed.recipe if self.displayed else None
         if recipe is None or self.export.is_running:
             return
         if self.chosen_picture is not None and recipe.output_count > 1:
             recipe = recipe.changed(seed=recipe.seed + self.chosen_picture, count=1)
         self.export = Export(Phase.RUNNING, recipe=recipe)
 
-    def _show(self, result: DisplayedResult, reading: Reading) -> None:
-        if self.shown is None or self.shown.run.files != result.run.files:
+    def _show(self, result: DisplayedResult, snapshot: ControlsSnapshot) -> None:
+        if self.displayed is None or self.displayed.run.files != result.run.files:
             self.chosen_picture = None
             if not self.export.is_running:
                 self.export = Export()
-        self.shown = result
-        self.shown_subject = reading.subject
-        if not any(reading.inputs.values()):
-            self.drawn_subject = reading.subject
+        self.displayed = result
+        self.displayed_subject = snapshot.subject
+        if not any(snapshot.inputs.values()):
+            self.drawn_subject = snapshot.subject
 
-    def _should_run(self, trigger: Trigger, reading: Reading, sent: SentControls | None) -> bool:
+    def _should_run(
+        self, trigger: Trigger, snapshot: ControlsSnapshot, sent: SentControls | None
+    ) -> bool:
         if trigger == Trigger.GENERATE:
             return True
         # An edit's instruction that has lost its picture is no prompt to draw unasked.
         is_left_over = (
-            self.shown is not None
-            and not any(reading.inputs.values())
-            and reading.subject == self.shown_subject != self.drawn_subject
+            self.displayed is not None
+            and not any(snapshot.inputs.values())
+            and snapshot.subject == self.displayed_subject != self.drawn_subject
         )
         if is_left_over:
             return False
-        if trigger == Trigger.RELEASE and reading.is_live:
+        if trigger == Trigger.RELEASE and snapshot.is_live:
             return True
-        return reading.is_quick and (trigger == Trigger.CHOOSE or sent is not None)
+        return snapshot.is_quick and (trigger == Trigger.CHOOSE or sent is not None)
 
     def _request(
         self,
         trigger: Trigger,
         touched: str | None,
-        reading: Reading,
+        snapshot: ControlsSnapshot,
         recipe: Recipe,
         sent: SentControls | None,
     ) -> None:
         origin = sent.origin if sent and trigger == Trigger.OPEN else Origin.VISITOR
         moved_knob = touched if trigger == Trigger.RELEASE else None
-        listing = Listing.DRAFT if moved_knob or origin == Origin.EXAMPLE else Listing.KEPT
+        history_policy = (
+            HistoryPolicy.DRAFT if moved_knob or origin == Origin.EXAMPLE else HistoryPolicy.KEPT
+        )
         if origin in (Origin.FIRST_VISIT, Origin.HISTORY):
-            listing = Listing.NONE
+            history_policy = HistoryPolicy.NONE
         is_asked = trigger == Trigger.GENERATE
         plays = origin != Origin.FIRST_VISIT
 
         running = self.running_request
-        if running and running.reading.key == reading.key:
+        if running and running.snapshot.key == snapshot.key:
             # It becomes as urgent, and as much the visitor's own, as the new request.
             running.is_asked |= is_asked
             running.plays |= plays
-            running.listing = max(running.listing, listing, key=lambda each: each.value)
+            running.history_policy = max(
+                running.history_policy, history_policy, key=lambda each: each.value
+            )
             return
         self.run = RunRequest(
             Phase.RUNNING,
             notes=list(sent.notes) if sent else [],
             is_asked=is_asked,
-            reading=reading,
+            snapshot=snapshot,
             recipe=recipe,
-            listing=listing,
+            history_policy=history_policy,
             plays=plays,
             moved_knob=moved_knob,
         )

@@ -1,5 +1,7 @@
 """One file for each tab, and the parts that the three generating tabs share.
 
-`tab.py` lays a tab out and reads its controls. `workbench.py` decides what each action runs, and
-keeps that in `state.py`. `display.py` turns the state into views.
+- `tab.py` lays a tab out, and reads and sets its controls.
+- `tab_controller.py` turns each of its events into a change of state.
+- `tab_session.py` starts the jobs that the state asks for.
+- `display.py` turns the state into views.
 """

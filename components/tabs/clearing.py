@@ -13,21 +13,21 @@ from components.files import is_result, lasting_folder, uploaded_path
 from components.live.session import Session
 from components.state.controls import SentControls
 from components.state.sweep import SweepRequest
+from components.tabs.tab_controller import TabController
 from components.tabs.teacache import TeaCacheTab
-from components.tabs.workbench import Workbench
-from components.views.bridge import PAGE_EVENT, Visits
+from components.views.bridge import PAGE_EVENT, SessionFinder
 from pipelines import InputError
 
 
-def hold_uploads(page: gr.Blocks, visits: Visits) -> None:
+def lease_uploads(page: gr.Blocks, sessions: SessionFinder) -> None:
     """Make each file that arrives in any box its visitor's, even if it is refused or never used."""
 
     def hold(values: Values, request: gr.Request) -> None:
-        holds = visits.session(values, request).history.holds
-        given = next(value for widget, value in values.items() if widget is not visits.secret)
+        leases = sessions.session(values, request).history.leases
+        given = next(value for widget, value in values.items() if widget is not sessions.secret)
         for file in given if isinstance(given, list) else [given]:
             with suppress(InputError):  # the box was emptied
-                holds.add([uploaded_path(file, "The file")])
+                leases.add([uploaded_path(file, "The file")])
 
     boxes: list[Any] = list(page.blocks.values())
     for box in boxes:
@@ -35,35 +35,38 @@ def hold_uploads(page: gr.Blocks, visits: Visits) -> None:
             triggers = (
                 [box.upload] if isinstance(box, gr.UploadButton) else [box.upload, box.change]
             )
-            gr.on(triggers, hold, {box, visits.secret}, trigger_mode="multiple", **PAGE_EVENT)
+            gr.on(triggers, hold, {box, sessions.secret}, trigger_mode="multiple", **PAGE_EVENT)
 
 
 def clear_history(
-    session: Session, workbenches: Sequence[Workbench], teacache: TeaCacheTab | None, values: Values
+    session: Session,
+    controllers: Sequence[TabController],
+    teacache: TeaCacheTab | None,
+    values: Values,
 ) -> Updates:
     """Delete a visitor's results and uploads, and return the updates that take them off the page.
 
     A result that is being edited is work in hand, so it stays, at a new address.
     """
     updates: Updates = {}
-    for workbench in workbenches:
-        runs = workbench.runs(session)
+    for controller in controllers:
+        runs = controller.session_part(session)
         runs.state.forget_files()
         runs.follow_state()
-        workbench.sweep.runs(session).replace(SweepRequest())
-        changes = _without_uploads(workbench, values)
+        controller.sweep.session_part(session).replace(SweepRequest())
+        changes = _without_uploads(controller, values)
         if changes:
-            updates |= workbench.change(session, values, changes, SentControls(may_run=False))
-        updates |= workbench.tab.emptied_outputs()
+            updates |= controller.change(session, values, changes, SentControls(may_run=False))
+        updates |= controller.tab.emptied_outputs()
     if teacache:
         teacache.forget(session)
     session.history.clear()
-    workbenches[0].services.results.forget_deleted()
+    controllers[0].services.results.forget_deleted()
     return updates
 
 
-def _without_uploads(workbench: Workbench, values: Values) -> Updates:
-    tab = workbench.tab
+def _without_uploads(controller: TabController, values: Values) -> Updates:
+    tab = controller.tab
     try:
         loaded = tab.loaded_files(values)
     except InputError:  # one has expired, and all go

@@ -10,7 +10,7 @@ from typing import Any
 from components.live.results import CachedRun
 from components.live.services import Services
 from components.live.session import View
-from components.state.controls import Origin, Reading
+from components.state.controls import ControlsSnapshot, Origin
 from components.state.tab import RunRequest, Strip, StripCell, TabState
 from components.state.task import Phase
 from components.tabs.jobs import Jobs
@@ -35,10 +35,10 @@ class Display:
     def views(self) -> dict[str, View]:
         """Return every view, by its element id. Until the controls are read, there is one."""
         views = {"requests": self._requests()}
-        reading = self.state.controls.reading
-        if reading:
+        snapshot = self.state.controls.snapshot
+        if snapshot:
             inspection = self._inspection()
-            views |= self._hints(reading)
+            views |= self._hints(snapshot)
             views |= {
                 "examples": self._examples(),
                 "result": self._result(inspection),
@@ -55,32 +55,40 @@ class Display:
         """Ask for the controls if some have ended or are old, or a restart has forgotten them."""
         controls = self.state.controls
         is_new = controls.sent is not None and controls.sent.origin == Origin.FIRST_VISIT
-        is_unread = is_new and controls.reading is None and not controls.version
+        is_unread = is_new and controls.snapshot is None and not controls.version
         is_wanted = controls.corrections or is_unread or controls.stale_version is not None
         facts = (dict(controls.corrections), controls.version, controls.stale_version)
         return ask_browser("correct" if is_wanted else None, facts)
 
     # Among the controls.
 
-    def _hints(self, reading: Reading) -> dict[str, View]:
+    def _hints(self, snapshot: ControlsSnapshot) -> dict[str, View]:
         tab = self.tab
-        entry = reading.entry
-        recipe = reading.recipe
-        shown = self.state.shown  # a finished run may have changed the terms and the estimate
-        labels = [tab.controls.knobs[key].label for key in reading.off_defaults]
-        folds = {fold for fold in map(tab.fold_of, reading.off_defaults) if fold}
-        states = (reading.hidden, reading.dimmed, self.state.strip_key, reading.off_defaults, folds)
-        images = reading.inputs.get("image", [])
+        entry = snapshot.entry
+        recipe = snapshot.recipe
+        displayed = (
+            self.state.displayed
+        )  # a finished run may have changed the terms and the estimate
+        labels = [tab.controls.knobs[key].label for key in snapshot.off_defaults]
+        folds = {fold for fold in map(tab.fold_of, snapshot.off_defaults) if fold}
+        states = (
+            snapshot.hidden,
+            snapshot.dimmed,
+            self.state.strip_key,
+            snapshot.off_defaults,
+            folds,
+        )
+        images = snapshot.inputs.get("image", [])
 
         def render_cost() -> str:
             engine = self.services.engine
             cost = (
                 self.services.describe_cost([recipe]) if recipe else engine.describe_device(entry)
             )
-            return hints.render_cost(cost, reading.live_note, images)
+            return hints.render_cost(cost, snapshot.live_note, images)
 
         def render_words() -> str:
-            return hints.render_words(find_vocabulary(entry), reading.words, tab.can_edit)
+            return hints.render_words(find_vocabulary(entry), snapshot.words, tab.can_edit)
 
         def render_sizes() -> str:
             return hints.render_line(" ".join(recipe.describe_inputs()) if recipe else "")
@@ -88,11 +96,11 @@ class Display:
         views = {
             "states": View(states, partial(hints.render_control_states, tab.kind, *states)),
             "changed": View(labels, partial(hints.render_off_defaults, labels)),
-            "terms": View((entry.name, shown), partial(hints.render_terms, entry)),
-            "words": View((entry.name, reading.words), render_words),
-            "cost": View((reading, shown), render_cost),
+            "terms": View((entry.name, displayed), partial(hints.render_terms, entry)),
+            "words": View((entry.name, snapshot.words), render_words),
+            "cost": View((snapshot, displayed), render_cost),
         }
-        return views | {"sizes": View(reading.key, render_sizes)} if tab.can_edit else views
+        return views | {"sizes": View(snapshot.key, render_sizes)} if tab.can_edit else views
 
     def _examples(self) -> View:
         labels = [example.label for example in self.tab.shown_examples]
@@ -106,20 +114,20 @@ class Display:
     def _result(self, inspection: Inspection[Any, Any] | None) -> View:
         state = self.state
         request = state.running_request
-        shown = state.shown
+        displayed = state.displayed
         if request and request.preview:
             return View(
                 (request, id(request.preview)), partial(result.render_preview, request.preview)
             )
-        if shown is None:
+        if displayed is None:
             text = "Starting…" if request else "Generate shows the result here."
             return View(text, partial(result.render_empty, text))
 
         chosen = state.chosen_picture
         is_earlier = state.is_earlier
-        facts = (shown, chosen, is_earlier, state.pinned, inspection is None)
+        facts = (displayed, chosen, is_earlier, state.pinned, inspection is None)
         if state.pinned:
-            latest = shown.run.only(chosen or 0)
+            latest = displayed.run.only(chosen or 0)
             knobs = self.tab.controls.knobs
             return View(
                 facts, partial(result.render_comparison, state.pinned, latest, is_earlier, knobs)
@@ -128,7 +136,7 @@ class Display:
         def render() -> str:
             decoration = self.tab.inside.decorate_result(inspection) if inspection else ""
             return result.render_result(
-                shown.run, chosen, is_earlier, decoration, shown.play_number
+                displayed.run, chosen, is_earlier, decoration, displayed.play_number
             )
 
         return View(facts, render)
@@ -139,9 +147,9 @@ class Display:
 
     def _status(self) -> View:
         state = self.state
-        if state.run.phase != Phase.FINISHED or state.shown is None:
+        if state.run.phase != Phase.FINISHED or state.displayed is None:
             return self.jobs.status(state.run)
-        run = state.shown.run
+        run = state.displayed.run
         facts = (CHANGED if state.is_earlier else run.summary, [*state.run.notes, *run.notes])
         return View(facts, partial(status.render_lines, *facts))
 
@@ -156,20 +164,20 @@ class Display:
 
     def _inspection(self) -> Inspection[Any, Any] | None:
         state = self.state
-        shown = state.shown
-        cached = self.services.results.get(shown.key) if shown and shown.key else None
-        if not (shown and shown.recipe and cached and cached.trace):
+        displayed = state.displayed
+        cached = self.services.results.get(displayed.key) if displayed and displayed.key else None
+        if not (displayed and displayed.recipe and cached and cached.trace):
             return None
         followed = {
             key: value
             for key, value in state.followed_values.items()
             if key in self.tab.inside.followed_knobs
         }
-        return Inspection(cached.saved, shown.recipe, cached.trace, state.selection, followed)
+        return Inspection(cached.saved, displayed.recipe, cached.trace, state.selection, followed)
 
     def _overview(self, inspection: Inspection[Any, Any] | None) -> View:
         if inspection is None:
-            has_result = self.state.shown is not None
+            has_result = self.state.displayed is not None
             return View(has_result, partial(render_nothing_inside, has_result), is_slow=True)
         return View(inspection.run, partial(self.tab.inside.overview, inspection), is_slow=True)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from components.files import lasting_folder
-from components.live.history import Entry, InputPaths
+from components.live.history import HistoryEntry, InputPaths
 from components.live.results import SavedRun
 from components.views.sweep import render_grid
 from pipelines import InputError
@@ -22,7 +22,7 @@ from pipelines.speech.script import load_script, parse_script
 SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa", ".sbv")
 
 
-class Sort(IntEnum):
+class FileType(IntEnum):
     """What a file is. Of several, the lowest is opened first, so that the others can add to it."""
 
     RECIPE = auto()  # or a result that carries one
@@ -34,13 +34,13 @@ class Sort(IntEnum):
     IMAGE = auto()
 
 
-MEDIA_TYPES = {"video": Sort.VIDEO, "audio": Sort.AUDIO, "image": Sort.IMAGE}
+MEDIA_TYPES = {"video": FileType.VIDEO, "audio": FileType.AUDIO, "image": FileType.IMAGE}
 
 
 class DroppedFile(NamedTuple):
     """A file, and what was read of it."""
 
-    sort: Sort
+    type: FileType
     path: Path
     content: Any = None  # a recipe's fields, a script, rows of tokens, or else why it is no result
 
@@ -58,34 +58,34 @@ def identify(path: Path) -> DroppedFile:
         return _identify_by_type(path, str(error))
 
     if "coefficients" in fields:
-        return DroppedFile(Sort.PROFILE, path)
+        return DroppedFile(FileType.PROFILE, path)
     if "kind" not in fields and "tokens" in fields:
         return identify_tokens(path)
     try:
         find_recipe_class(fields.get("kind"))
     except InputError:
         raise InputError(f"{path.name} is not one of Triptych's recipes.") from None
-    return DroppedFile(Sort.RECIPE, path, fields)
+    return DroppedFile(FileType.RECIPE, path, fields)
 
 
 def identify_tokens(path: Path) -> DroppedFile:
     """Return a file of speech tokens: as the recipe that decodes them, if it has their settings."""
     fields = read_token_file(path)
     if "kind" in fields:
-        return DroppedFile(Sort.RECIPE, path, fields)
-    return DroppedFile(Sort.TOKENS, path, fields["tokens"])
+        return DroppedFile(FileType.RECIPE, path, fields)
+    return DroppedFile(FileType.TOKENS, path, fields["tokens"])
 
 
-def entry_of_result(path: Path, stored: StoredRecipe, inputs: InputPaths) -> Entry | None:
+def entry_of_result(path: Path, stored: StoredRecipe, inputs: InputPaths) -> HistoryEntry | None:
     """Return the history's entry for a dropped result. None for a file that is only a recipe."""
     if _media_type(path) not in MEDIA_TYPES:
         return None
     summary = f"Opened from {path.name}."
     if not stored.sweep:
         run = SavedRun("", stored.to_fields(), [path], summary, is_cut_off=is_cut_off(path))
-        return Entry(run, inputs)
+        return HistoryEntry(run, inputs)
     grid = Path(shutil.copy(path, lasting_folder()))  # a sweep's files have a folder of their own
-    entry = Entry(
+    entry = HistoryEntry(
         SavedRun(str(path), stored.to_fields() | stored.sweep, [grid], summary), inputs, "sweep"
     )
     entry.write_views({"table": render_grid(grid), "findings": ""})
@@ -112,4 +112,4 @@ def _identify_by_type(path: Path, no_recipe: str) -> DroppedFile:
 def _read_script(path: Path) -> DroppedFile:
     script = load_script(path)
     parse_script(script)  # raises an error if it has no cue
-    return DroppedFile(Sort.SCRIPT, path, script)
+    return DroppedFile(FileType.SCRIPT, path, script)

@@ -5,12 +5,12 @@ from pathlib import Path
 from components.controls import Updates, Values, values_after
 from components.live.session import Session
 from components.state.controls import SentControls
-from components.tabs.workbench import Workbench
+from components.tabs.tab_controller import TabController
 from pipelines.teacache import Profile
 from pipelines.teacache.profile import calibrated_steps
 
 
-def use_profile(flow: Workbench, session: Session, path: Path, values: Values) -> Updates:
+def use_profile(flow: TabController, session: Session, path: Path, values: Values) -> Updates:
     """Return the updates that set a profile, with its model, its threshold and its steps."""
     tab = flow.tab
     profile = Profile.of(path)
@@ -34,5 +34,5 @@ def use_profile(flow: Workbench, session: Session, path: Path, values: Values) -
     if not threshold:
         note += " It recommends no threshold: set one to turn it on."
     updates = flow.set_controls(session, values, settings, SentControls(notes=[note]))
-    flow.runs(session).state.strip_key = "teacache"
+    flow.session_part(session).state.strip_key = "teacache"
     return updates

@@ -9,7 +9,7 @@ import gradio as gr
 import pipelines
 from components.controls import Updates, Values, is_empty, to_text
 from components.files import lasting_folder, uploaded_path
-from components.tabs.dropped_files import DroppedFile, Sort, identify_tokens
+from components.tabs.dropped_files import DroppedFile, FileType, identify_tokens
 from components.tabs.lessons import Example
 from components.tabs.speech_lessons import EXAMPLES, STRIPS
 from components.tabs.tab import Tab
@@ -211,9 +211,9 @@ class SpeechTab(Tab):
         source = widget_values["source"]
         return source, str(widget_values[source] or "").strip()
 
-    def lent_values(self, widget_values: Mapping[str, Any]) -> dict[str, Any]:
+    def temporary_values(self, widget_values: Mapping[str, Any]) -> dict[str, Any]:
         dubbed = {key: widget_values[key] for key in ("script", "video") if widget_values[key]}
-        return super().lent_values(widget_values) | dubbed
+        return super().temporary_values(widget_values) | dubbed
 
     def values_after_example(self, widget_values: Mapping[str, Any]) -> dict[str, Any]:
         after = super().values_after_example(widget_values)
@@ -294,11 +294,11 @@ class SpeechTab(Tab):
 
     def adding(self, file: DroppedFile, values: Values) -> Updates:
         """Return the updates that put a dropped script, video, clip or token file in its box."""
-        if file.sort == Sort.TOKENS:
+        if file.type == FileType.TOKENS:
             changes = {"tokens": to_text(file.content), "source": "tokens"}
-        elif file.sort == Sort.SCRIPT:
+        elif file.type == FileType.SCRIPT:
             changes = {"script": file.content, "source": "script"}
-        elif file.sort == Sort.VIDEO:
+        elif file.type == FileType.VIDEO:
             changes = {"video": str(Video.load(file.path).path), "source": "script"}
         else:
             entry = self.controls.entry(self.controls.read(values)["model"])

@@ -11,12 +11,12 @@ import gradio as gr
 
 from components.controls import Updates, Values
 from components.files import file_address, lasting_folder
-from components.live.history import Entry
+from components.live.history import HistoryEntry
 from components.live.results import SavedRun
 from components.live.scheduler import END_OF_TURN, Steps
 from components.live.services import Services
 from components.live.session import Session, View
-from components.state.controls import Reading
+from components.state.controls import ControlsSnapshot
 from components.state.sweep import SweepRequest
 from components.state.task import Phase
 from components.tabs.jobs import Jobs
@@ -34,7 +34,7 @@ from pipelines.tools.sweep.runner import BATCH_NAME, SweepRunner
 from pipelines.tools.sweep.tables import render_runs
 
 
-class SweepRuns:
+class SweepSession:
     """One tab's sweep on one open page: its state, its job and its views."""
 
     def __init__(self, name: str, services: Services, session: Session) -> None:
@@ -119,12 +119,12 @@ class SweepRuns:
     def _record(self, request: SweepRequest, fields: dict[str, Any]) -> None:
         """List the sweep as far as it has come, so that not even a reload loses its cells."""
         history = self.session.history
-        history.holds.add(request.files[:1])
+        history.leases.add(request.files[:1])
         if not (request.files and request.sweep and request.is_running):
             return
         summary = f"{len(request.finished)} of {len(request.sweep.runs)} runs"
         run = SavedRun("", fields, list(request.files), summary, request.notes)
-        entry = Entry(run, request.inputs, "sweep")
+        entry = HistoryEntry(run, request.inputs, "sweep")
         entry.write_views({"table": request.table, "findings": request.findings})
         history.add(entry)
 
@@ -164,19 +164,23 @@ class SweepPanel:
         """Every widget that setting the sweep changes."""
         return [self.fold, *self.inputs]
 
-    def runs(self, session: Session) -> SweepRuns:
+    def session_part(self, session: Session) -> SweepSession:
         """Return this sweep on an open page."""
-        return session.part(self.name, lambda: SweepRuns(self.name, self.services, session))
+        return session.part(self.name, lambda: SweepSession(self.name, self.services, session))
 
     def leave_model(self, session: Session, entry: ModelEntry) -> Updates:
         """Take the sweep off the page, and set the form for another model."""
-        runs = self.runs(session)
+        runs = self.session_part(session)
         runs.replace(SweepRequest())
         runs.render_cost = None
         return self.form.reset(entry, {}) | {self.fold: gr.update(open=False)}
 
     def open_stored(
-        self, session: Session, entry: ModelEntry, stored: Mapping[str, str], made: Entry | None
+        self,
+        session: Session,
+        entry: ModelEntry,
+        stored: Mapping[str, str],
+        made: HistoryEntry | None,
     ) -> Updates:
         """Set the form to a stored sweep and bring it into view, with its results if it has any."""
         updates = self.form.reset(entry, stored)
@@ -192,67 +196,69 @@ class SweepPanel:
                 table=views["table"],
                 findings=views["findings"],
             )
-        runs = self.runs(session)
+        runs = self.session_part(session)
         runs.replace(request)
         runs.render_cost = str  # the controls that come back bring the real one
         runs.times_revealed += 1
         return updates | {self.fold: gr.update(open=True)}
 
-    def follow(self, session: Session, reading: Reading, values: Values) -> None:
+    def follow(self, session: Session, snapshot: ControlsSnapshot, values: Values) -> None:
         """Take what the controls now hold: for the cost, and to tell if the cells are older."""
-        runs = self.runs(session)
-        runs.settings = reading.settings
-        if runs.request.table and runs.request.held_settings is None:
-            runs.request.belongs_to(reading.settings)
+        runs = self.session_part(session)
+        runs.settings = snapshot.settings
+        if runs.request.table and runs.request.shared_settings is None:
+            runs.request.belongs_to(snapshot.settings)
         if runs.render_cost:
-            runs.render_cost = partial(self._render_cost, reading, values)
+            runs.render_cost = partial(self._render_cost, snapshot, values)
 
-    def take(self, session: Session, action: Action, reading: Reading, values: Values) -> None:
+    def take(
+        self, session: Session, action: Action, snapshot: ControlsSnapshot, values: Values
+    ) -> None:
         """Handle a change to the form, or the button that runs it."""
-        runs = self.runs(session)
-        runs.render_cost = partial(self._render_cost, reading, values)
+        runs = self.session_part(session)
+        runs.render_cost = partial(self._render_cost, snapshot, values)
         if action.name != "sweep" or action.sequence < runs.last_sequence:
             return
         runs.last_sequence = action.sequence
         try:
-            sweep = self._plan(reading, values)
+            sweep = self._plan(snapshot, values)
         except TriptychError as error:
             runs.replace(SweepRequest(Phase.FAILED, error.visitor_message))
             return
         request = SweepRequest(
             Phase.RUNNING,
             sweep=sweep,
-            inputs=reading.inputs,
+            inputs=snapshot.inputs,
             swept_keys=frozenset(axis.key for axis in sweep.knob_axes),
             table=render_runs(sweep, {}, file_address),
         )
-        request.belongs_to(reading.settings)
-        runs.settings = reading.settings
+        request.belongs_to(snapshot.settings)
+        runs.settings = snapshot.settings
         runs.replace(request)
 
     def stop(self, session: Session, action: Action) -> None:
         """Stop the sweep, and leave the cells that are finished."""
-        runs = self.runs(session)
+        runs = self.session_part(session)
         if action.sequence > runs.last_sequence:
             runs.last_sequence = action.sequence
             runs.request.stop()
             runs.follow_state()
 
-    def _plan(self, reading: Reading, values: Values) -> Sweep:
+    def _plan(self, snapshot: ControlsSnapshot, values: Values) -> Sweep:
         """Return the form's sweep, if this server's limits allow it."""
-        if reading.recipe is None:
-            raise InputError(reading.error)
-        sweep = self.form.plan(reading.recipe, values)
+        if snapshot.recipe is None:
+            raise InputError(snapshot.error)
+        sweep = self.form.plan(snapshot.recipe, values)
         recipes = [sweep.recipe(run) for run in sweep.runs]
         self.services.require_allowed(recipes, advice="use fewer values or seeds")
         for judge in sweep.judges:
             self.services.require_on_disk(judge.files.values(), judge.name)
         return sweep
 
-    def _render_cost(self, reading: Reading, values: Values) -> str:
+    def _render_cost(self, snapshot: ControlsSnapshot, values: Values) -> str:
         """Say what the form's sweep would cost, or why it cannot run."""
         try:
-            sweep = self._plan(reading, values)
+            sweep = self._plan(snapshot, values)
         except TriptychError as error:
             return render_line(error.visitor_message)
 

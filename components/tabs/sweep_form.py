@@ -33,8 +33,10 @@ class SweepForm:
         self.knob_lists: dict[str, gr.Dropdown] = {}
         self.value_boxes: dict[str, gr.Textbox] = {}
         self.suggested_for: dict[str, gr.Textbox] = {}  # the knob that each axis's values are of
-        self.held = gr.Textbox("", visible=False)  # from a stored sweep, for its axis of models
-        self.quote_script = f"() => triptych.afterControlsSet('{tab.kind}', 'quote_sweep')"
+        self.fixed_keys = gr.Textbox(
+            "", visible=False
+        )  # from a stored sweep, for its axis of models
+        self.estimate_script = f"() => triptych.afterControlsSet('{tab.kind}', 'estimate_sweep')"
 
         with gr.Row():
             for axis in AXIS_LABELS:
@@ -50,7 +52,7 @@ class SweepForm:
             label="Measure",
             elem_id=f"{self.name}-metrics",
         )
-        self.metrics.input(None, js=self.quote_script)
+        self.metrics.input(None, js=self.estimate_script)
 
     def _render_box(self, key: str, label: str, placeholder: str) -> gr.Textbox:
         return gr.Textbox(
@@ -90,13 +92,13 @@ class SweepForm:
         inputs = [knob_list, self.suggested_for[axis], self.tab.controls.widgets["model"]]
         outputs = [value_box, self.suggested_for[axis]]
         suggested = knob_list.input(take_knob, inputs, outputs, **PAGE_EVENT)
-        suggested.then(None, js=self.quote_script)
+        suggested.then(None, js=self.estimate_script)
 
     @property
     def widgets(self) -> list[Any]:
         """Every widget of the form."""
         axes = [*self.knob_lists.values(), *self.value_boxes.values()]
-        unseen = [*self.suggested_for.values(), self.held]
+        unseen = [*self.suggested_for.values(), self.fixed_keys]
         return [*axes, self.seeds, self.baseline, self.metrics, *unseen]
 
     def reset(self, entry: ModelEntry, stored: Mapping[str, str]) -> Updates:
@@ -109,7 +111,7 @@ class SweepForm:
         metrics = find_metrics(self.tab.recipe_class, stored.get("metrics", ""))
 
         updates: Updates = {
-            self.held: stored.get("held", ""),
+            self.fixed_keys: stored.get("held", ""),
             self.seeds: stored.get("seeds", ""),
             self.baseline: stored.get("baseline", ""),
             self.metrics: [metric.name for metric in metrics],
@@ -144,7 +146,7 @@ class SweepForm:
             seeds=1 if is_empty(values[self.seeds]) else values[self.seeds],
             metrics=values[self.metrics] or (),
             baseline=None if is_empty(values[self.baseline]) else values[self.baseline],
-            held=values[self.held] or "",
+            held=values[self.fixed_keys] or "",
             max_runs=MAX_PAGE_RUNS,
         )
 

@@ -52,7 +52,7 @@ class Tab(ABC):
         ]
         # The page opens on the first.
         self.shown_examples: Sequence[Example] = self.host_examples or self.examples
-        self.controls = Controls(self.recipe_class, entries, self.opening_settings(entries))
+        self.controls = Controls(self.recipe_class, entries, self.initial_settings(entries))
         self.other_inputs: dict[str, Any] = {}  # widgets that `controls` did not make, by name
         # The buttons whose files open as dropped ones do, each with what reads them.
         self.upload_buttons: dict[gr.UploadButton, Identify] = {}
@@ -198,7 +198,7 @@ class Tab(ABC):
             if widget_values[key] is not None and not is_same_value(widget_values[key], default)
         }
 
-    def lent_values(self, widget_values: Mapping[str, Any]) -> dict[str, Any]:
+    def temporary_values(self, widget_values: Mapping[str, Any]) -> dict[str, Any]:
         """Return those of an example's values that end with it, given the controls set to it."""
         keys = self.off_defaults(widget_values).keys() - set(self.kept_by_examples)
         return {key: widget_values[key] for key in keys}
@@ -275,7 +275,7 @@ class Tab(ABC):
         """Return updates that empty the widgets which hold anything else of a visitor's files."""
         return {}
 
-    def opening_settings(self, entries: Sequence[ModelEntry]) -> dict[str, Any]:
+    def initial_settings(self, entries: Sequence[ModelEntry]) -> dict[str, Any]:
         """Return the settings that the controls are built with: the first example's.
 
         Of a host's example these are only a few. The rest, such as files, are set on each visit.
@@ -283,10 +283,10 @@ class Tab(ABC):
         if self.host_examples:
             settings = self.host_examples[0].settings
             return {k: settings[k] for k in ("model", *self.kept_by_models) if k in settings}
-        entry = opening_model(entries)
+        entry = initial_model(entries)
         return self.example_settings(self.examples[0], entry) | {"model": entry.name}
 
-    def opening_recipe(self) -> Recipe:
+    def initial_recipe(self) -> Recipe:
         """Return the recipe that the tab opens on."""
         if self.host_examples:
             return self.host_examples[0].recipe
@@ -304,7 +304,7 @@ class Tab(ABC):
         return {self.folds[name]: gr.update(open=True) for name in names}
 
 
-def opening_model(entries: Sequence[ModelEntry]) -> ModelEntry:
+def initial_model(entries: Sequence[ModelEntry]) -> ModelEntry:
     """Choose the model that a tab opens on: a built-in one, until the GPU's default is on disk."""
     if is_zero_gpu_space():  # there, only a built-in model's first result costs no quota
         return registry.best_model_for_gpu(entries, gpu_bytes=0)

@@ -7,12 +7,12 @@ import gradio as gr
 
 from components.controls import Updates, Values
 from components.files import uploaded_path
-from components.live.history import Entry
+from components.live.history import HistoryEntry
 from components.live.session import Session
 from components.tabs import shipped_calibration as shipped
-from components.tabs.calibrating import NAME, Calibrations
 from components.tabs.profiles import use_profile
-from components.tabs.workbench import Workbench
+from components.tabs.tab_controller import TabController
+from components.tabs.teacache_session import NAME, TeaCacheSession
 from components.views import hints
 from components.views.bridge import (
     OPEN_SCRIPT,
@@ -43,21 +43,21 @@ ABOUT = (
 class TeaCacheTab:
     """Opens on the calibration that the built-in model ships with."""
 
-    def __init__(self, flow: Workbench, tabs: gr.Tabs) -> None:
+    def __init__(self, flow: TabController, tabs: gr.Tabs) -> None:
         self.flow = flow
-        self.visits = flow.visits
+        self.sessions = flow.sessions
         self.services = flow.services
         self.tabs = tabs
         self.entries = flow.tab.controls.entries
         self.first_entry = registry.best_model_for_gpu(self.entries, gpu_bytes=0)
         self.shipped_report = shipped.read_report(self.first_entry)
-        self.opening_recipes = shipped.sample_recipes(self.shipped_report)
+        self.initial_recipes = shipped.sample_recipes(self.shipped_report)
         with (
             gr.Tab("TeaCache", id=NAME, render_children=True),
-            gr.Column(elem_id=f"{NAME}-tab", elem_classes=["workbench", "pictures-tab"]),
+            gr.Column(elem_id=f"{NAME}-tab", elem_classes=["tab-body", "pictures-tab"]),
         ):
             self.events = event_source(NAME)
-            with gr.Column(elem_classes="bench"):
+            with gr.Column(elem_classes="tab-grid"):
                 with gr.Column(elem_classes=["card", "request-area"]):
                     self._render_form()
                 with gr.Column(elem_classes="stage"):
@@ -124,7 +124,7 @@ class TeaCacheTab:
     def _connect(self) -> None:
         form: set[Any] = {self.model, self.prompts, self.steps, self.order, self.size}
         options = submit_options(self.services, self.entries)
-        event = self.events.submit(self._on_submit, {*form, self.visits.secret}, None, **options)
+        event = self.events.submit(self._on_submit, {*form, self.sessions.secret}, None, **options)
         event.then(None, js=POLL_SCRIPT)
 
         inputs = self.flow.inputs
@@ -140,14 +140,14 @@ class TeaCacheTab:
         ):
             event.then(None, js=OPEN_SCRIPT)
 
-    def calibrations(self, session: Session) -> Calibrations:
+    def session_part(self, session: Session) -> TeaCacheSession:
         """Return this tab on an open page."""
-        arguments = (self.services, session, self.shipped_report, self.opening_recipes)
-        return session.part(NAME, partial(Calibrations, *arguments))
+        arguments = (self.services, session, self.shipped_report, self.initial_recipes)
+        return session.part(NAME, partial(TeaCacheSession, *arguments))
 
     def act(self, session: Session, action: Action) -> None:
         """Stop a calibration that is running."""
-        calibrations = self.calibrations(session)
+        calibrations = self.session_part(session)
         if action.name == "stop" and action.sequence > calibrations.last_sequence:
             calibrations.last_sequence = action.sequence
             calibrations.stop()
@@ -155,19 +155,19 @@ class TeaCacheTab:
     def forget(self, session: Session) -> None:
         """Take the visitor's own calibration off the page."""
         if session.has_part(NAME):
-            self.calibrations(session).forget()
+            self.session_part(session).forget()
 
-    def restore(self, session: Session, entry: Entry) -> Updates:
+    def restore(self, session: Session, entry: HistoryEntry) -> Updates:
         """Show a calibration from the history."""
-        self.calibrations(session).show(entry)
+        self.session_part(session).show(entry)
         return {self.tabs: gr.Tabs(selected=NAME)}
 
     def _on_submit(self, values: Values, event: gr.EventData, request: gr.Request) -> None:
-        session = self.visits.session(values, request)
+        session = self.sessions.session(values, request)
         with handling(session), errors_as_toasts():
             action = Action.from_event(event)
-            calibrations = self.calibrations(session)
-            calibrations.quote = partial(self._render_cost, values)
+            calibrations = self.session_part(session)
+            calibrations.render_cost = partial(self._render_cost, values)
             if action.name == "generate" and action.sequence > calibrations.last_sequence:
                 calibrations.last_sequence = action.sequence
                 calibrations.start(partial(self._read_form, values))
@@ -211,9 +211,9 @@ class TeaCacheTab:
         return self._use(values[self.upload], values, request) | {self.upload: None}
 
     def _use(self, file: object, values: Values, request: gr.Request) -> Updates:
-        session = self.visits.session(values, request)
+        session = self.sessions.session(values, request)
         with session.changing():
-            calibrations = self.calibrations(session)
+            calibrations = self.session_part(session)
             calibrations.refusal = ""
             try:
                 path = uploaded_path(file, "The profile")

@@ -112,6 +112,6 @@ window.triptych = (() => {
     },
     afterDraw: (listener) => drawListeners.push(listener),
     // The name of the part of the page that an element is in: a kind, "teacache" or "page".
-    targetOf: (element) => element.closest(".workbench")?.id.replace(/-tab$/, "") ?? "page",
+    targetOf: (element) => element.closest(".tab-body")?.id.replace(/-tab$/, "") ?? "page",
   };
 })();

@@ -51,7 +51,7 @@ class Action(NamedTuple):
 ActionHandler = Callable[[Session, Action], None]
 
 
-class Visits:
+class SessionFinder:
     """Finds the open page that an event is from, and the visitor whom that page belongs to."""
 
     def __init__(self, services: Services) -> None:

@@ -58,11 +58,11 @@
   on("change", ".knob :is([type=range], [type=radio], [type=checkbox])", release);
 
   on("input", ".knob [type=range]", (slider) => {
-    if (!slider.closest(".workbench")?.querySelector("[data-follows-sliders]")) return;
+    if (!slider.closest(".tab-body")?.querySelector("[data-follows-sliders]")) return;
     actOnLatest(targetOf(slider), "drag", { [keyOf(slider)]: slider.valueAsNumber });
   });
 
-  on("input", ".workbench :is(.knob, .typed) :is(textarea, input)", (box) => {
+  on("input", ".tab-body :is(.knob, .typed) :is(textarea, input)", (box) => {
     if (isSettingControl || box.matches("[type=range], [type=radio], [type=checkbox]")) return;
     if (box.matches("[role=listbox], [role=combobox]")) return; // a dropdown that is being searched
     const target = targetOf(box);
@@ -94,7 +94,7 @@
   }
   // These buttons go once they have done their work, and the focus would be lost with them.
   on("click", "[data-apply=reset], [data-apply=clear_inputs], [data-apply=undo]", (button) => {
-    button.closest(".workbench").querySelector("button.generate").focus({ preventScroll: true });
+    button.closest(".tab-body").querySelector("button.generate").focus({ preventScroll: true });
   });
   on("click", "[data-set]", (button) => {
     choose(targetOf(button), button.dataset.set, button.dataset.value);
@@ -123,7 +123,7 @@
   // Once the server has set the controls, or a tab is chosen, that tab shows what they ask for.
   async function showOpenTab() {
     await waitForGradio();
-    const findTab = () => [...document.querySelectorAll(".workbench")].find((it) => it.offsetParent);
+    const findTab = () => [...document.querySelectorAll(".tab-body")].find((it) => it.offsetParent);
     while (!findTab()) await triptych.nextFrame();
     submit(targetOf(findTab()), "open");
   }

@@ -34,7 +34,7 @@
   });
 
   // A list closes on Escape, and Tab passes over it. Any other key or a click opens it again.
-  const LIST_BOX = ".workbench input:is([role=listbox], [role=combobox])";
+  const LIST_BOX = ".tab-body input:is([role=listbox], [role=combobox])";
   on("keydown", LIST_BOX, (box, event) => {
     const block = box.closest(".block");
     block.classList.toggle("is-dismissed", event.key === "Escape");

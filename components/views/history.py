@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from components.files import HOUR, MAX_AGE_SECONDS
-from components.live.history import MAX_ENTRIES, Entry
+from components.live.history import MAX_ENTRIES, HistoryEntry
 from components.live.results import SavedRun
 from components.live.session import Session, View
 from components.views.rendering import render
@@ -26,7 +26,7 @@ class Row(NamedTuple):
     """One row of the list: a sweep, a calibration, or one picture or sound of a run."""
 
     name: str  # that Restore sends
-    sort: str
+    type: str
     run: SavedRun
     title: str
     settings: list[str]  # that tell it from the other rows
@@ -69,29 +69,29 @@ def render_button(entry_count: int) -> str:
     return render("history", "button", entry_count=entry_count)
 
 
-def _render_list(entries: Sequence[Entry]) -> str:
+def _render_list(entries: Sequence[HistoryEntry]) -> str:
     rows = list(islice(_rows(entries), MAX_ROWS))
     hours = MAX_AGE_SECONDS // HOUR
     return render("history", "items", rows=rows, max_entries=MAX_ENTRIES, hours=hours)
 
 
-def _rows(entries: Sequence[Entry]) -> Iterator[Row]:
+def _rows(entries: Sequence[HistoryEntry]) -> Iterator[Row]:
     for entry in entries:
         run = entry.run
-        if entry.sort == "calibration":
-            yield Row(entry.name, entry.sort, run, "TeaCache calibration", [], None)
+        if entry.type == "calibration":
+            yield Row(entry.name, entry.type, run, "TeaCache calibration", [], None)
             continue
         subject = describe_subject(run.fields)
         settings = _telling_settings(run.fields, [other.run.fields for other in entries])
-        if entry.sort == "sweep":
+        if entry.type == "sweep":
             axes = " and ".join(str(run.fields[axis]) for axis in ("x", "y") if axis in run.fields)
             title = f"Sweep of {axes or 'seeds'}: {subject}"
-            yield Row(entry.name, entry.sort, run, title, settings, link_query(run.fields))
+            yield Row(entry.name, entry.type, run, title, settings, link_query(run.fields))
             continue
         for index in range(len(run.files)):
             alone = run.only(index)
             name = f"{entry.name}/{index}"
-            yield Row(name, entry.sort, alone, subject, settings, link_query(alone.fields))
+            yield Row(name, entry.type, alone, subject, settings, link_query(alone.fields))
 
 
 def _telling_settings(fields: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> list[str]:

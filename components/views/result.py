@@ -38,14 +38,14 @@ def describe_subject(fields: Mapping[str, Any]) -> str:
 
 
 def render_result(
-    run: SavedRun, chosen: int | None, is_stale: bool, decoration: str = "", play_number: int = 0
+    run: SavedRun, chosen: int | None, is_earlier: bool, decoration: str = "", play_number: int = 0
 ) -> str:
     """Show a run's files.
 
     Args:
         run: The run.
         chosen: Which of several pictures the buttons act on, if the visitor has chosen one.
-        is_stale: Whether the controls now ask for something else.
+        is_earlier: Whether the controls now ask for something else.
         decoration: HTML from the kind's own view, to lay over the first picture or above a player.
         play_number: A sound plays by itself each time that this changes, unless it is 0.
     """
@@ -55,7 +55,7 @@ def render_result(
         run=run,
         subject=describe_subject(run.fields),
         chosen=chosen,
-        is_stale=is_stale,
+        is_earlier=is_earlier,
         decoration=Markup(decoration),
         play_number=play_number,
     )
@@ -75,7 +75,7 @@ def render_empty(text: str) -> str:
 
 
 def render_comparison(
-    pinned: SavedRun, latest: SavedRun, is_stale: bool, knobs: Mapping[str, Knob]
+    pinned: SavedRun, latest: SavedRun, is_earlier: bool, knobs: Mapping[str, Knob]
 ) -> str:
     """Show the pinned result beside the latest, with the settings that differ."""
     differences = [
@@ -85,12 +85,14 @@ def render_comparison(
     ]
     sides = {
         "Pinned": (pinned, describe_subject(pinned.fields)),
-        "Earlier settings" if is_stale else "Now": (latest, describe_subject(latest.fields)),
+        "Earlier settings" if is_earlier else "Now": (latest, describe_subject(latest.fields)),
     }
-    return render("result", "comparison", sides=sides, differences=differences, is_stale=is_stale)
+    return render(
+        "result", "comparison", sides=sides, differences=differences, is_earlier=is_earlier
+    )
 
 
-def render_actions(kind: str, run: SavedRun | None, is_pinned: bool, is_stale: bool) -> str:
+def render_actions(kind: str, run: SavedRun | None, is_pinned: bool, is_earlier: bool) -> str:
     """Return the buttons under a result."""
     if run is None:
         return render("result", "actions", kind=kind, is_pinned=is_pinned)
@@ -99,7 +101,7 @@ def render_actions(kind: str, run: SavedRun | None, is_pinned: bool, is_stale: b
         "actions",
         kind=kind,
         is_pinned=is_pinned,
-        is_stale=is_stale,
+        is_earlier=is_earlier,
         file=run.files[0],
         query=link_query(run.fields),
         command=snippets.as_command(run.fields),

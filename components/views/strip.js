@@ -6,7 +6,7 @@
     const fold = document.getElementById(`${target}-sweep-panel`);
     const heading = fold.querySelector(".label-wrap");
     if (!heading.matches(".open")) heading.click();
-    submit(target, "quote_sweep");
+    submit(target, "estimate_sweep");
     // Gradio draws a fold's content, and shows its tab, some frames later.
     const start = () => document.getElementById(`${target}-sweep`);
     while (!start()?.checkVisibility()) await nextFrame();

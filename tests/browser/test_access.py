@@ -28,7 +28,7 @@ FAINT = """() => {
     return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
   }
   const isText = (node) => node.nodeType === Node.TEXT_NODE && /\\w/.test(node.data);
-  return [...document.querySelectorAll(".workbench *, #header *")]
+  return [...document.querySelectorAll(".tab-body *, #header *")]
     .filter((it) => it.checkVisibility() && [...it.childNodes].some(isText))
     .filter((it) => {
       const layers = [];

@@ -21,7 +21,7 @@ CLIPPED = """() => {
   const scrolls = ".timeline, .sheet, .summaries, #teacache-fits, textarea, input, blockquote";
   const faults = [];
   if (document.documentElement.scrollWidth > innerWidth) faults.push("the page is too wide");
-  for (const it of document.querySelectorAll(".workbench .card, .workbench .card *")) {
+  for (const it of document.querySelectorAll(".tab-body .card, .tab-body .card *")) {
     const box = it.getBoundingClientRect();
     if (!it.checkVisibility({ opacityProperty: true }) || box.width < 2 || box.height < 2) continue;
     if (it.closest(`${scrolls}, .sr-only`)) continue;

@@ -40,8 +40,8 @@ def test_eight_clients_get_what_they_get_alone_while_others_leave(server):
             pass
 
     with ThreadPoolExecutor(16) as pool:
-        visits = [pool.submit(visit, number) for number in range(8) for visit in (leave, stay)]
-        for visit in visits:
+        sessions = [pool.submit(visit, number) for number in range(8) for visit in (leave, stay)]
+        for visit in sessions:
             visit.result()
     for number in range(3):  # no model is still held
         assert_as_alone(Visitor(server), mixed(number))

@@ -11,7 +11,7 @@ from components.live.results import recipe_key
 from components.live.services import Services
 from components.live.session import Session, View
 from components.page import TAB_CLASSES
-from components.tabs.runs import plan_strip
+from components.tabs.tab_session import plan_strip
 from pipelines import FlowRecipe
 from pipelines.engines.local import Engine
 from pipelines.engines.zero_gpu import ZeroGPUEngine

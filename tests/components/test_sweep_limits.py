@@ -8,7 +8,7 @@ import pytest
 from components.live.limits import Limits
 from components.live.services import Services
 from components.live.session import Session
-from components.state.controls import Reading
+from components.state.controls import ControlsSnapshot
 from components.tabs.speech import SpeechTab
 from components.tabs.sweep import SweepPanel
 from components.views.bridge import Action
@@ -37,8 +37,8 @@ def ask(hub, monkeypatch):
         values = dict.fromkeys(form.widgets) | {form.seeds: seeds, form.metrics: list(metrics)}
         values |= {form.knob_lists["x"]: key, form.value_boxes["x"]: text}
         session = Session()
-        panel.take(session, Action(1, "sweep", None), Reading(HELLO.entry, HELLO), values)
-        return panel.runs(session).request.message, queued
+        panel.take(session, Action(1, "sweep", None), ControlsSnapshot(HELLO.entry, HELLO), values)
+        return panel.session_part(session).request.message, queued
 
     return press
 

@@ -46,7 +46,7 @@ class Server:
         self.services.estimator.record = lambda *_: None  # so that nothing depends on the clock
         models = ["emoji-flow", "emoji-tokens", "fashion-tokens", "small-voice"]
         self.page = build_page(offer(models), self.services)
-        self.opener = self.page.opener
+        self.page_controller = self.page.page_controller
 
     def restart(self):
         self.waiting.clear()
@@ -70,7 +70,7 @@ class Browser:
 
     def __init__(self, server, secret="ann", query=None):
         self.server = server
-        self.opener = server.opener
+        self.page_controller = server.page_controller
         self.secret = secret
         self.session = None
         self.load(query)
@@ -80,10 +80,10 @@ class Browser:
             self.session.close()
         self.connect()
         self.values = {}
-        for bench in self.opener.workbenches.values():
-            self.values |= bench.first_values
+        for controller in self.page_controller.controllers.values():
+            self.values |= controller.first_values
         self.kind, self.sequence, self.html, self.seen, self.met = "flow", 0, {}, {}, set()
-        self._set(lambda: self.opener.on_load(self.session, query or {}))
+        self._set(lambda: self.page_controller.on_load(self.session, query or {}))
 
     def connect(self):
         """As at a load, or after the server has restarted."""
@@ -91,15 +91,15 @@ class Browser:
         self.session.history = History(self.secret)
 
     @property
-    def bench(self):
-        return self.opener.workbenches[self.kind]
+    def controller(self):
+        return self.page_controller.controllers[self.kind]
 
     @property
     def controls(self):
-        return self.bench.tab.widget_values(self.values)
+        return self.controller.tab.widget_values(self.values)
 
     def recipe(self):
-        return self.bench.tab.recipe(self.values)
+        return self.controller.tab.recipe(self.values)
 
     # What a visitor does.
 
@@ -108,7 +108,7 @@ class Browser:
         self.submit("open")
 
     def put(self, **changes):
-        self.values |= self.bench.tab.by_widget(changes)
+        self.values |= self.controller.tab.by_widget(changes)
 
     def set(self, key, value, action="release"):
         self.put(**{key: value})
@@ -116,23 +116,27 @@ class Browser:
 
     def choose_model(self, name):
         self.put(model=name)
-        self._set(lambda: self.bench.on_model(self.session, self.values))
+        self._set(lambda: self.controller.on_model(self.session, self.values))
 
     def submit(self, name, value=None):
         with self.session.changing():
-            self.bench.on_submit(self.session, self._action(name, value), self.values)
+            self.controller.on_submit(self.session, self._action(name, value), self.values)
         self.pull()
 
     def act(self, name, value=None):
         with self.session.changing():
-            self.bench.act(self.session, self._action(name, value))
+            self.controller.act(self.session, self._action(name, value))
         self.pull()
 
     def apply(self, name, value=None):
-        self._set(lambda: self.bench.on_apply(self.session, Action(0, name, value), self.values))
+        self._set(
+            lambda: self.controller.on_apply(self.session, Action(0, name, value), self.values)
+        )
 
     def on_page(self, name, value=None):
-        self._set(lambda: self.opener.on_apply(self.session, Action(0, name, value), self.values))
+        self._set(
+            lambda: self.page_controller.on_apply(self.session, Action(0, name, value), self.values)
+        )
 
     def upload(self, path):
         return files.keep_as_upload(Path(path).read_bytes(), Path(path).name)
@@ -143,14 +147,14 @@ class Browser:
 
         def handle():
             uploads = [self.upload(path) for path in paths]
-            updates, refusals[:] = self.opener.on_drop(self.session, uploads, self.values)
+            updates, refusals[:] = self.page_controller.on_drop(self.session, uploads, self.values)
             return updates
 
         self._set(handle)
         return refusals
 
     def sweep(self, key, text):
-        form = self.bench.sweep.form
+        form = self.controller.sweep.form
         self.values |= {form.knob_lists["x"]: key, form.value_boxes["x"]: text}
         self.submit("sweep")
 
@@ -203,8 +207,8 @@ class Browser:
     def receive(self, updates):
         """Take the answer to an event that sets controls."""
         updates = dict(updates)
-        tabs = updates.pop(self.opener.tabs, None)
-        if tabs and tabs.selected in self.opener.workbenches:
+        tabs = updates.pop(self.page_controller.tabs, None)
+        if tabs and tabs.selected in self.page_controller.controllers:
             self.kind = tabs.selected
         self.values = {
             widget: self._as_gradio_caches(value)

@@ -13,7 +13,7 @@ def test_a_class_of_ones_own_ends_the_opening_example(ann):
     ann.put(source="A class", **{"class": "dog"})
     ann.submit("generate")  # before the browser has got the corrections
     ann.wait()
-    knobs = ann.bench.tab.controls.knobs
+    knobs = ann.controller.tab.controls.knobs
     for settings in (ann.result(), ann.controls):
         assert settings["temperature"] == knobs["temperature"].default != 2.2
         assert settings["top_k"] == knobs["top_k"].default
@@ -71,7 +71,7 @@ def test_the_chosen_picture_has_the_link_and_the_trace(ann):
     ann.act("pick", 2)
     assert "seed=3&" in ann.view("actions") and "count=1" in ann.view("actions")
     ann.act("export")
-    exported = ann.bench.runs(ann.session).state.export.recipe
+    exported = ann.controller.session_part(ann.session).state.export.recipe
     assert (exported.seed, exported.count) == (3, 1)
 
 
@@ -88,7 +88,7 @@ def test_the_page_recovers_from_a_restart(ann):
     ann.server.restart()
     ann.connect()
     ann.choose_model("emoji-tokens")
-    assert "penguin" in ann.bench.tab.controls.entry(ann.controls["model"]).classes
+    assert "penguin" in ann.controller.tab.controls.entry(ann.controls["model"]).classes
     assert ann.recipe().model == "emoji-tokens" and "Reset" not in ann.text("changed")
 
 

@@ -52,7 +52,7 @@ def test_each_of_several_files_goes_where_it_belongs(ann, tmp_path):
 
 
 def test_the_shipped_profile_is_not_called_the_visitors(ann):
-    ann.drop(ann.bench.tab.controls.first_entry.profile)
+    ann.drop(ann.controller.tab.controls.first_entry.profile)
     ann.wait()
     assert "that comes with emoji-flow" in ann.text("status") and ann.result()["steps"] == 50
 

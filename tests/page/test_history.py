@@ -6,7 +6,7 @@ import time
 import pytest
 
 from components import files
-from components.live.session import renew_holds_of_open_pages
+from components.live.session import renew_leases_of_open_pages
 from pipelines.core.entry import ASSETS
 from tests.page.simulation import Browser
 
@@ -168,13 +168,13 @@ def test_a_file_lives_as_long_as_an_open_page_or_an_entry_refers_to_it(ann):
 
     ann.submit("open")
     let_a_day_pass()
-    renew_holds_of_open_pages()
+    renew_leases_of_open_pages()
     files.remove_expired()
     assert upload.exists() and not ann.entries()  # for the page
 
     ann.session.close()
     let_a_day_pass()
-    renew_holds_of_open_pages()
+    renew_leases_of_open_pages()
     files.remove_expired()
     assert everything_served() == []
 

@@ -20,7 +20,7 @@ def test_a_model_that_is_announced_twice_runs(ann, has_restarted, order):
         ann.server.restart()
         ann.connect()
     ann.put(model="emoji-tokens")
-    answers = [ann.bench.on_model(ann.session, ann.values) for _ in order]
+    answers = [ann.controller.on_model(ann.session, ann.values) for _ in order]
     ann.receive(answers[order[0]] | answers[order[1]])  # both within one frame
     ann.wait()
     assert ann.result()["model"] == "emoji-tokens"
@@ -29,7 +29,7 @@ def test_a_model_that_is_announced_twice_runs(ann, has_restarted, order):
 def test_a_seed_that_is_typed_while_a_model_is_being_chosen_stays(ann):
     ann.open_tab("tokens")
     ann.put(model="fashion-tokens")
-    answer = ann.bench.on_model(ann.session, ann.values)
+    answer = ann.controller.on_model(ann.session, ann.values)
     ann.put(seed="5")
     ann.receive(answer)
     ann.wait()
@@ -39,7 +39,7 @@ def test_a_seed_that_is_typed_while_a_model_is_being_chosen_stays(ann):
 @pytest.mark.parametrize("is_one_frame", [False, True])
 def test_the_later_example_wins_although_its_answer_comes_first(ann, is_one_frame):
     earlier, later = (
-        ann.bench.on_apply(ann.session, Action(0, "example", label), ann.values)
+        ann.controller.on_apply(ann.session, Action(0, "example", label), ann.values)
         for label in ("Too few steps", "Four seeds")
     )
     for answer in [later | earlier] if is_one_frame else [later, earlier]:
@@ -58,7 +58,7 @@ def test_only_the_visitors_next_request_cancels_a_late_generate(ann, later, runs
     ann.sequence += 1
     ann.put(seed="72")
     (ann.act if later == "stop" else ann.submit)(later)
-    ann.bench.on_submit(ann.session, *late)
+    ann.controller.on_submit(ann.session, *late)
     ann.wait()
     assert (ann.result()["seed"] == 71) == runs
     if runs:  # the controls have moved on meanwhile
@@ -70,7 +70,7 @@ def test_a_late_stop_is_not_lost_behind_the_pages_own_request(ann):
     late = Action(ann.sequence + 1, "stop", None)
     ann.sequence += 1
     ann.submit("open")
-    ann.bench.act(ann.session, late)
+    ann.controller.act(ann.session, late)
     ann.pull()
     assert ann.text("status") == "Stopped."
 

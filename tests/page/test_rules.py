@@ -27,9 +27,9 @@ from hypothesis.stateful import (
 )
 
 from components.live import history
-from components.live.history import Entry, History
+from components.live.history import History, HistoryEntry
 from components.state.controls import ControlsState
-from components.tabs.opening import Opener
+from components.tabs.page_controller import PageController
 from pipelines import InputError
 from pipelines.core.recipe import is_same_value
 from pipelines.sharing.recipe_files import read_fields
@@ -87,7 +87,7 @@ class Visit(RuleBasedStateMachine):
 
     def start_example(self):
         self.held = None
-        self.example_subject = self.page.bench.tab.subject(self.page.controls)
+        self.example_subject = self.page.controller.tab.subject(self.page.controls)
 
     def server_has_set(self):
         self.held = self.example_subject = None
@@ -131,7 +131,7 @@ class Visit(RuleBasedStateMachine):
     @rule(subject=st.sampled_from(SUBJECTS))
     def type_a_subject(self, subject):
         page = self.page
-        tab = page.bench.tab
+        tab = page.controller.tab
         before = tab.subject(page.controls)
         self.held = None
         if page.kind == "speech":
@@ -211,7 +211,7 @@ class Visit(RuleBasedStateMachine):
 
     @rule(number=die)
     def choose_an_example(self, number):
-        examples = self.page.bench.tab.examples
+        examples = self.page.controller.tab.examples
         self.page.apply("example", examples[number % len(examples)].label)
         self.start_example()
         self.slider_runs.append((None, self.wanted()))
@@ -242,7 +242,7 @@ class Visit(RuleBasedStateMachine):
         is_emoji = self.page.controls["model"] == "emoji-tokens"
         self.page.choose_model("fashion-tokens" if is_emoji else "emoji-tokens")
         self.server_has_set()
-        assert not self.page.bench.tab.off_defaults(self.page.controls)
+        assert not self.page.controller.tab.off_defaults(self.page.controls)
 
     @rule(which=coin, steps=st.sampled_from([None, 2]))
     def sweep(self, which, steps):
@@ -259,7 +259,7 @@ class Visit(RuleBasedStateMachine):
         entry = list(self.listed.values())[number % len(self.listed)]
         self.page.on_page("restore", entry.name)
         self.server_has_set()
-        if entry.sort == "sweep":
+        if entry.type == "sweep":
             assert self.page.files_in("sweep-output") == entry.run.files
             assert "data-is-earlier" not in self.page.view("sweep-output")
         else:
@@ -284,8 +284,10 @@ class Visit(RuleBasedStateMachine):
     @rule()
     def clear(self):
         made = [path for entry in self.page.entries() for path in entry.files]
-        benches = self.page.opener.workbenches.items()
-        with_files = [k for k, b in benches if any(b.tab.loaded_files(self.page.values).values())]
+        controllers = self.page.page_controller.controllers.items()
+        with_files = [
+            k for k, b in controllers if any(b.tab.loaded_files(self.page.values).values())
+        ]
         self.page.on_page("clear_history")
         self.held = None
         for kind in with_files:  # whose controls it has set
@@ -326,7 +328,7 @@ class Visit(RuleBasedStateMachine):
     def every_file_in_use_is_there(self):
         for name in ("result", "actions", "strip", "cost", "sweep-output", "overview"):
             assert all(path.exists() for path in self.page.files_in(name)), name
-        self.page.bench.tab.loaded_files(self.page.values)  # raises an error if one is gone
+        self.page.controller.tab.loaded_files(self.page.values)  # raises an error if one is gone
 
     @invariant()
     def what_is_shown_belongs_to_the_controls(self):
@@ -354,7 +356,7 @@ class Visit(RuleBasedStateMachine):
     @invariant()
     def changed_knobs_are_marked(self):
         marked = set(re.findall(r"#\w+-(\w+) \{ --off-default", self.page.view("states")))
-        defaults = self.page.bench.tab.default_values(self.page.controls)
+        defaults = self.page.controller.tab.default_values(self.page.controls)
         for key in SLIDERS[self.page.kind]:
             assert (key in marked) == (self.page.controls[key] != defaults[key])
 
@@ -387,17 +389,17 @@ def test_no_sequence_breaks_a_rule(simulated, first_tab):
 
 def test_it_finds_a_restore_that_is_taken_for_a_live_run(simulated, monkeypatch):
     """The fault: a restored result is listed as a live one, in place of the last live one."""
-    restore = Opener._restore
+    restore = PageController._restore
 
     def restore_as_live(self, session, entry, picture, values):
         listing: History = session.history
         newest = listing.entries()[0]
         if newest.is_draft and newest.name != entry.name:
             listing._path_of(newest).unlink()
-        listing.add(Entry(entry.run, entry.inputs, entry.sort, is_draft=True))
+        listing.add(HistoryEntry(entry.run, entry.inputs, entry.type, is_draft=True))
         return restore(self, session, entry, picture, values)
 
-    monkeypatch.setattr(Opener, "_restore", restore_as_live)
+    monkeypatch.setattr(PageController, "_restore", restore_as_live)
     with pytest.raises(AssertionError, match="an entry has left the history"):
         search(simulated, "flow", 200)
 
@@ -406,9 +408,9 @@ def test_it_finds_a_drag_that_outlives_its_release(simulated, monkeypatch):
     """The fault: letting go of a slider, or typing a number, does not end a drag."""
     settle = ControlsState.settle
 
-    def settle_but_keep_the_drag(self, reading, may_confirm):
+    def settle_but_keep_the_drag(self, snapshot, may_confirm):
         dragged = self.dragged if may_confirm else {}
-        sent = settle(self, reading, may_confirm)
+        sent = settle(self, snapshot, may_confirm)
         self.dragged = dragged
         return sent
 

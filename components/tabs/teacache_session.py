@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from components.files import lasting_folder
-from components.live.history import Entry
+from components.live.history import HistoryEntry
 from components.live.results import SavedRun
 from components.live.scheduler import END_OF_TURN, Priority, Steps
 from components.live.services import Services
@@ -31,7 +31,7 @@ ABOUT_WORST_PICTURES = "The held-out prompts that the cache drew worst. Higher d
 REPORT_VIEWS = ("verdict", "fits", "pictures")
 
 
-class Calibrations:
+class TeaCacheSession:
     """Shows the visitor's latest calibration, or else the built-in model's own."""
 
     def __init__(
@@ -47,8 +47,8 @@ class Calibrations:
         self.task = Task()
         self.last_sequence = 0
         self.refusal = ""  # of a saved profile; it stands beside a calibration that is running
-        self.quote: Callable[[], str] = str
-        own = (entry for entry in session.history.entries() if entry.sort == "calibration")
+        self.render_cost: Callable[[], str] = str
+        own = (entry for entry in session.history.entries() if entry.type == "calibration")
         self.shown = next(own, None)
         self._shipped_report = shipped_report
         self._shipped_samples = shipped_samples
@@ -72,7 +72,7 @@ class Calibrations:
 
         views = self._own_views(self.shown) if self.shown else self._shipped_views()
         views["status"] = View((progress.facts, refusal), render_status)
-        views["cost"] = View(self.quote, self.quote)
+        views["cost"] = View(self.render_cost, self.render_cost)
         return {f"{NAME}-{name}": view for name, view in views.items()}
 
     def files(self) -> Iterable[Path]:
@@ -104,7 +104,7 @@ class Calibrations:
         self.task = Task()
         self.shown = None
 
-    def show(self, entry: Entry) -> None:
+    def show(self, entry: HistoryEntry) -> None:
         """Show an earlier calibration."""
         self.shown = entry
         if not self.task.is_running:
@@ -133,7 +133,9 @@ class Calibrations:
             file = _write_profile(report)
             fields = {"model": report.profile.model}
             summary = f"{report.prompt_count} prompts, {report.steps} steps. {report.verdict}"
-            entry = Entry(SavedRun("", fields, [file], summary, report.notes), sort="calibration")
+            entry = HistoryEntry(
+                SavedRun("", fields, [file], summary, report.notes), type="calibration"
+            )
             pictures = report.pictures[:MAX_PICTURES]
             entry.write_views(
                 {
@@ -147,7 +149,7 @@ class Calibrations:
             task.notes = report.notes
             task.finish("Finished.")
 
-    def _own_views(self, entry: Entry) -> dict[str, View]:
+    def _own_views(self, entry: HistoryEntry) -> dict[str, View]:
         def render(name: str) -> str:
             return entry.read_views()[name]
 

@@ -17,26 +17,26 @@ import gradio as gr
 from components.controls import Updates, Values, values_after
 from components.live.session import Session, next_version
 from components.state.controls import (
+    ActiveExample,
     ControlsState,
-    Lesson,
     Origin,
-    Replaced,
     SentControls,
     Submission,
     Trigger,
+    UndoState,
 )
 from components.state.tab import TabState
 from components.tabs.lessons import Example, has_strip
-from components.tabs.reading import read_controls
-from components.tabs.runs import Runs
+from components.tabs.snapshot import read_controls
 from components.tabs.sweep import SweepPanel
 from components.tabs.tab import Tab
+from components.tabs.tab_session import TabSession
 from components.views.bridge import (
     OPEN_SCRIPT,
     PAGE_EVENT,
     POLL_SCRIPT,
     Action,
-    Visits,
+    SessionFinder,
     errors_as_toasts,
     handling,
     submit_options,
@@ -45,19 +45,19 @@ from pipelines import InputError
 from pipelines.core.entry import ModelEntry
 
 
-class Workbench:
+class TabController:
     """A generating tab, and its behaviour."""
 
-    def __init__(self, tab: Tab, visits: Visits) -> None:
+    def __init__(self, tab: Tab, sessions: SessionFinder) -> None:
         self.tab = tab
-        self.visits = visits
-        self.services = visits.services
+        self.sessions = sessions
+        self.services = sessions.services
         area_class = "pictures-tab" if tab.recipe_class.output_suffix == ".png" else "sound-tab"
         with (
             gr.Tab(tab.title, id=tab.kind, render_children=True),
-            gr.Column(elem_id=f"{tab.kind}-tab", elem_classes=["workbench", area_class]),
+            gr.Column(elem_id=f"{tab.kind}-tab", elem_classes=["tab-body", area_class]),
         ):
-            with gr.Column(elem_classes="bench"):
+            with gr.Column(elem_classes="tab-grid"):
                 tab.render()
             self.sweep = SweepPanel(tab, self.services)
             # The browser keeps these two, so that they are right even after the server restarts.
@@ -68,7 +68,7 @@ class Workbench:
     @property
     def inputs(self) -> set[Any]:
         """Every widget that this tab's events read."""
-        own = {self.controls_version, self.controls_model, self.visits.secret}
+        own = {self.controls_version, self.controls_model, self.sessions.secret}
         return {*self.tab.inputs, *self.sweep.inputs, *own}
 
     @property
@@ -83,17 +83,17 @@ class Workbench:
 
     def _connect(self) -> None:
         def submitted(values: Values, event: gr.EventData, request: gr.Request) -> None:
-            session = self.visits.session(values, request)
+            session = self.sessions.session(values, request)
             with handling(session), errors_as_toasts():
                 self.on_submit(session, Action.from_event(event), values)
 
         def applied(values: Values, event: gr.EventData, request: gr.Request) -> Any:
-            session = self.visits.session(values, request)
+            session = self.sessions.session(values, request)
             with session.changing(), errors_as_toasts():
                 return self.on_apply(session, Action.from_event(event), values) or gr.skip()
 
         def model_chosen(values: Values, request: gr.Request) -> Any:
-            session = self.visits.session(values, request)
+            session = self.sessions.session(values, request)
             with session.changing(), errors_as_toasts():
                 return self.on_model(session, values) or gr.skip()
 
@@ -113,17 +113,19 @@ class Workbench:
                 tab.controls.widgets[key].input(None, js=rerun_script)
         tab.connect(rerun_script)
 
-    def runs(self, session: Session) -> Runs:
+    def session_part(self, session: Session) -> TabSession:
         """Return this tab on an open page. At first it is set to its first example."""
 
-        def create() -> Runs:
+        def create() -> TabSession:
             example = self.tab.shown_examples[0]
             current = self.tab.widget_values(self.first_values)
             lesson = self._lesson(example, current)
             controls = ControlsState(
                 self.tab.subject(current), lesson, SentControls(Origin.FIRST_VISIT)
             )
-            return Runs(self.tab, self.services, session, TabState(controls, example.strip_key))
+            return TabSession(
+                self.tab, self.services, session, TabState(controls, example.strip_key)
+            )
 
         return session.part(self.tab.kind, create)
 
@@ -131,12 +133,12 @@ class Workbench:
 
     def on_submit(self, session: Session, action: Action, values: Values) -> None:
         """Handle an action that comes with the controls' values."""
-        runs = self.runs(session)
+        runs = self.session_part(session)
         state = runs.state
-        if action.name in ("sweep", "quote_sweep"):
+        if action.name in ("sweep", "estimate_sweep"):
             values = self._corrected(state, values, touched=None)
-            reading = read_controls(self.tab, self.services, values, state.latest_seed)
-            self.sweep.take(session, action, reading, values)
+            snapshot = read_controls(self.tab, self.services, values, state.latest_seed)
+            self.sweep.take(session, action, snapshot, values)
         elif action.name == "fill_strip":
             runs.request_strip(is_asked=True)
         else:
@@ -147,26 +149,26 @@ class Workbench:
                 self._follow_controls(runs, submission)
         runs.follow_state()
 
-    def _follow_controls(self, runs: Runs, submission: Submission) -> None:
+    def _follow_controls(self, runs: TabSession, submission: Submission) -> None:
         state = runs.state
         _, trigger, touched, values, version = submission
         values = self._corrected(state, values, touched)
         seed = None if trigger == Trigger.GENERATE else state.latest_seed
-        reading = read_controls(self.tab, self.services, values, seed)
+        snapshot = read_controls(self.tab, self.services, values, seed)
 
-        strip_before = (state.controls.reading and state.controls.reading.key, state.strip_key)
+        strip_before = (state.controls.snapshot and state.controls.snapshot.key, state.strip_key)
         if trigger in (Trigger.RELEASE, Trigger.CHOOSE) and self._has_strip(touched):
             state.strip_key = str(touched)
-        idle = reading.hidden | reading.dimmed  # such as CFG, for a model that has no guidance
+        idle = snapshot.hidden | snapshot.dimmed  # such as CFG, for a model that has no guidance
         if state.strip_key in idle and state.strip_key != touched:
             state.strip_key = next((k for k in self.tab.strips if k not in idle), state.strip_key)
 
         are_current = version >= state.controls.version
-        will_run = state.read_controls(trigger, touched, reading, are_current)
-        if will_run or state.strip is None or strip_before != (reading.key, state.strip_key):
-            runs.plan_strip(reading.recipe, may_fill=will_run)
+        will_run = state.read_controls(trigger, touched, snapshot, are_current)
+        if will_run or state.strip is None or strip_before != (snapshot.key, state.strip_key):
+            runs.plan_strip(snapshot.recipe, may_fill=will_run)
         if are_current:
-            self.sweep.follow(runs.session, reading, values)
+            self.sweep.follow(runs.session, snapshot, values)
 
     def _corrected(self, state: TabState, values: Values, touched: str | None) -> Values:
         """Return the controls' values, without those that ended with an earlier subject."""
@@ -196,7 +198,7 @@ class Workbench:
     def on_apply(self, session: Session, action: Action, values: Values) -> Updates:
         """Handle an action that sets some controls, and return their updates."""
         tab = self.tab
-        state = self.runs(session).state
+        state = self.session_part(session).state
         if action.name == "correct" and values[self.controls_version] < state.controls.version:
             return _copied(state.controls.updates)  # an older answer has overwritten them
         if action.name == "correct":
@@ -221,7 +223,7 @@ class Workbench:
 
     def on_model(self, session: Session, values: Values) -> Updates:
         """Take the chosen model's own defaults, and keep what the visitor wrote."""
-        controls = self.runs(session).state.controls
+        controls = self.session_part(session).state.controls
         is_on_its_way = values[self.controls_version] < controls.version
         coming = values_after(values, controls.updates) if is_on_its_way else values
         if self.tab.controls.read(values)["model"] == coming[self.controls_model]:
@@ -253,7 +255,7 @@ class Workbench:
     ) -> Updates:
         """Return updates that set these settings, and every other knob to the model's default."""
         sent = sent or SentControls()
-        runs = self.runs(session)
+        runs = self.session_part(session)
         state = runs.state
         entry = self.tab.controls.entry(settings.get("model"))
         updates = self.tab.updates(settings) | {self.controls_model: entry.name}
@@ -274,13 +276,15 @@ class Workbench:
     ) -> Updates:
         """Return updates that change only some controls. That ends any example."""
         updates = self.ending_of_example(session, values_after(values, updates)) | updates
-        return self._send(self.runs(session).state, values, updates, sent or SentControls())
+        return self._send(self.session_part(session).state, values, updates, sent or SentControls())
 
     def ending_of_example(self, session: Session, values: Values) -> Updates:
         """Return the updates that take back all that an example has lent to the controls."""
         current = self.tab.widget_values(values)
         defaults = self.tab.values_after_example(current)
-        return self.tab.by_widget(self.runs(session).state.controls.endings(current, defaults))
+        return self.tab.by_widget(
+            self.session_part(session).state.controls.endings(current, defaults)
+        )
 
     def _keep_for_undo(self, state: TabState, values: Values) -> None:
         if state.controls.is_edited:
@@ -289,10 +293,10 @@ class Workbench:
             kept = {widget: values[widget] for widget in self.tab.inputs} | model
             with suppress(InputError):  # a file has expired
                 files = self.tab.loaded_files(values)
-                state.controls.replaced = Replaced(kept, files, state.controls.lesson)
+                state.controls.replaced = UndoState(kept, files, state.controls.lesson)
 
     def _undo(self, session: Session, values: Values) -> Updates:
-        controls = self.runs(session).state.controls
+        controls = self.session_part(session).state.controls
         replaced, controls.replaced = controls.replaced, None
         if replaced is None:
             return {}
@@ -319,16 +323,18 @@ class Workbench:
         origin: Origin,
     ) -> Updates:
         updates = self.set_controls(session, values, settings, SentControls(origin))
-        state = self.runs(session).state
+        state = self.session_part(session).state
         current = self.tab.widget_values(values_after(values, updates))
         state.controls.lesson = self._lesson(example, current)
-        state.controls.lesson.lent |= {key: current[key] for key in state.controls.own}
+        state.controls.lesson.temporary |= {key: current[key] for key in state.controls.own}
         state.strip_key = example.strip_key
         state.selection = None
         return updates
 
-    def _lesson(self, example: Example, widget_values: Mapping[str, Any]) -> Lesson:
-        return Lesson(example.label, example.lesson, self.tab.lent_values(widget_values))
+    def _lesson(self, example: Example, widget_values: Mapping[str, Any]) -> ActiveExample:
+        return ActiveExample(
+            example.label, example.lesson, self.tab.temporary_values(widget_values)
+        )
 
     def _is_known_to_be_cheap(self, entry: ModelEntry) -> bool:
         settings = self.tab.example_settings(self.tab.examples[0], entry)
@@ -338,7 +344,7 @@ class Workbench:
 
     def act(self, session: Session, action: Action) -> None:
         """Handle an action that changes only what is shown, or that stops a job."""
-        runs = self.runs(session)
+        runs = self.session_part(session)
         state = runs.state
         if action.name == "stop" and state.controls.accept(action.sequence):
             state.stop()

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pipelines
 from components.files import passing_folder, trace_folder
-from components.live.history import Entry
+from components.live.history import HistoryEntry
 from components.live.results import SavedRun, recipe_key
 from components.live.scheduler import Priority, Steps
 from components.live.services import CHEAP_SECONDS, Services
 from components.live.session import Session, View
-from components.state.tab import Export, Listing, RunRequest, Strip, StripCell, TabState
+from components.state.tab import Export, HistoryPolicy, RunRequest, Strip, StripCell, TabState
 from components.state.task import Phase, Task
 from components.tabs.display import Display
 from components.tabs.jobs import Jobs
@@ -36,7 +36,7 @@ MAX_EXPORT_BYTES = 100 * 10**6
 LARGER_TRACES = "The command's --trace takes larger ones."
 
 
-class Runs:
+class TabSession:
     """A tab's state, and the jobs that make its result, its strip and its export."""
 
     def __init__(self, tab: Tab, services: Services, session: Session, state: TabState) -> None:
@@ -64,7 +64,7 @@ class Runs:
         """Start and cancel jobs as the state asks. A result that is in the cache needs none."""
         state = self.state
         request = state.running_request
-        cached = self.services.results.get(str(request.reading.key)) if request else None
+        cached = self.services.results.get(str(request.snapshot.key)) if request else None
         if request and cached:
             self._finish(request, cached.saved)
         elif request and not request.is_asked and not self.jobs.has_job(request):
@@ -122,11 +122,13 @@ class Runs:
         with self.session.changing():
             self.session.keep_quiet(0)
             history = self.session.history
-            history.holds.add(run.files)  # even if it is not shown, it is this visitor's to delete
+            history.leases.add(run.files)  # even if it is not shown, it is this visitor's to delete
             request.notes += self._notes_on(request.recipe, run)
-            if self.state.finish(request, run) and request.listing != Listing.NONE:
-                is_draft = request.listing == Listing.DRAFT
-                history.add(Entry(run, request.reading.inputs, "run", is_draft), request.moved_knob)
+            if self.state.finish(request, run) and request.history_policy != HistoryPolicy.NONE:
+                is_draft = request.history_policy == HistoryPolicy.DRAFT
+                history.add(
+                    HistoryEntry(run, request.snapshot.inputs, "run", is_draft), request.moved_knob
+                )
 
     def _notes_on(self, recipe: Recipe, run: SavedRun) -> list[str]:
         """Return what the engine changed, and how a replay differs from the recipe it replays."""
@@ -143,7 +145,7 @@ class Runs:
     def _missing_samples(self) -> list[Recipe]:
         """Return the strip's recipes that are neither in the cache nor being made by the run."""
         request = self.state.running_request
-        being_made = request.reading.key if request else None
+        being_made = request.snapshot.key if request else None
         return [
             cell.recipe
             for cell in (self.state.strip.cells if self.state.strip else ())
@@ -154,14 +156,14 @@ class Runs:
         self.services.require_allowed(self._missing_samples())
 
     def _fill_strip(self, task: Task, recipes: list[Recipe]) -> Steps:
-        def hold_samples() -> None:
+        def lease_samples() -> None:
             """They are the visitor's to delete, even if the strip has moved on."""
             samples = filter(None, (self.services.results.get(key) for key in keys))
-            self.session.history.holds.add(sample.saved.files[0] for sample in samples)
+            self.session.history.leases.add(sample.saved.files[0] for sample in samples)
             self.session.wake()
 
         keys = [recipe_key(recipe) for recipe in recipes]
-        yield from self.services.run_all(recipes, hold_samples)
+        yield from self.services.run_all(recipes, lease_samples)
         task.finish()
 
     # The export. What the page keeps of a run is too little for it, so the recipe runs again.
@@ -181,7 +183,7 @@ class Runs:
             for event in events:
                 if isinstance(event, pipelines.Result):
                     export.file = save_trace(event, trace_folder())
-                    self.session.history.holds.add([export.file])
+                    self.session.history.leases.add([export.file])
                     export.finish()
                 yield
 

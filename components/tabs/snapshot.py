@@ -6,7 +6,7 @@ from dataclasses import replace
 from components.controls import Values, is_empty
 from components.live.results import quick_fields, recipe_key
 from components.live.services import Services
-from components.state.controls import Reading
+from components.state.controls import ControlsSnapshot
 from components.tabs.tab import Tab
 from pipelines import InputError, TriptychError
 from pipelines.core.errors import wrap_unexpected_errors
@@ -16,12 +16,14 @@ TOO_SLOW = "Live is off until a run takes under 2 s."
 NOT_FREE = "Live never downloads, nor spends your quota."
 
 
-def read_controls(tab: Tab, services: Services, values: Values, seed: int | None) -> Reading:
+def read_controls(
+    tab: Tab, services: Services, values: Values, seed: int | None
+) -> ControlsSnapshot:
     """Return what the controls hold. `seed` stands in for an empty box; None draws a new one."""
     widget_values = tab.widget_values(values)
     entry = tab.controls.entry(widget_values["model"])
     hidden = frozenset(tab.hidden_controls(widget_values, entry))
-    reading = Reading(
+    snapshot = ControlsSnapshot(
         entry,
         subject=tab.subject(widget_values),
         words=tab.read_prompt(values),
@@ -30,7 +32,7 @@ def read_controls(tab: Tab, services: Services, values: Values, seed: int | None
         off_defaults=tuple(key for key in tab.off_defaults(widget_values) if key not in hidden),
     )
     with suppress(InputError):  # the recipe's error says why
-        reading = replace(reading, inputs=tab.input_paths(values))
+        snapshot = replace(snapshot, inputs=tab.input_paths(values))
 
     if seed is not None and is_empty(widget_values["seed"]):
         values = {**values, **tab.by_widget({"seed": str(seed)})}
@@ -38,17 +40,17 @@ def read_controls(tab: Tab, services: Services, values: Values, seed: int | None
         with wrap_unexpected_errors():
             recipe = tab.recipe(values)
     except TriptychError as error:
-        return replace(reading, error=error.visitor_message)
+        return replace(snapshot, error=error.visitor_message)
 
     key = recipe_key(recipe)
     is_cheap = services.is_cheap(recipe)
     live_note = _why_not_live(recipe, services) if values[tab.live] and not is_cheap else ""
     return replace(
-        reading,
+        snapshot,
         recipe=recipe,
         key=key,
         settings=quick_fields(recipe),
-        dimmed=reading.dimmed | ({"live"} if live_note else set()),
+        dimmed=snapshot.dimmed | ({"live"} if live_note else set()),
         is_quick=is_cheap or services.results.get(key) is not None,
         is_live=bool(values[tab.live]) and not live_note,
         live_note=live_note,

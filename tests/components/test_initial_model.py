@@ -22,7 +22,7 @@ from pipelines.engines.local import Engine
 def test_the_model_that_a_tab_opens_on(tab_class, built_in, published, hub, monkeypatch):
     def opens_on(gpu_bytes):
         monkeypatch.setattr("pipelines.backend.memory.gpu_memory", lambda _: gpu_bytes)
-        return tab_class(tab_class.recipe_class.models()).opening_recipe().model
+        return tab_class(tab_class.recipe_class.models()).initial_recipe().model
 
     assert opens_on(80e9) == built_in and not hub.asked
 
@@ -41,5 +41,5 @@ def test_the_teacache_tab_keeps_its_shipped_calibration_on_a_gpu(hub, monkeypatc
 
     page = build_page(offer(), Services(Engine(), 1))
 
-    assert page.tabs[0].opening_recipe().model == published.name
-    assert "emoji-flow" in {recipe.model for recipe in page.opening_samples}
+    assert page.tabs[0].initial_recipe().model == published.name
+    assert "emoji-flow" in {recipe.model for recipe in page.initial_samples}
