@@ -16,13 +16,13 @@ from pipelines.checkpoints.causal_lm import backbone_rules
 from pipelines.checkpoints.key_map import KeyMap
 from pipelines.checkpoints.weights import loaded_size
 from pipelines.models.causal_lm import CausalLM
-from pipelines.models.llamagen import LlamaGen
 from pipelines.models.transformer import Transformer, TransformerConfig
 from pipelines.speech.decode import DecodeConfig, decode_steps, decode_to_end
 from pipelines.speech.families.cosyvoice.speech_lm import END_TOKEN, SPEECH_VOCAB_SIZE
 from pipelines.speech.language_models import LanguageModel, NativeLM, TransformersLM
 from pipelines.speech.sampler import SpeechSampler
 from pipelines.tokens.decode import decode
+from pipelines.tokens.families.llamagen.network import LlamaGen
 from pipelines.tokens.sampler import RandomSampler
 
 LLAMAGEN_B = TransformerConfig(768, 12, heads=12, kv_heads=12, inner=2048)

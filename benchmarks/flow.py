@@ -17,10 +17,10 @@ from pipelines.backend.cache import ConditionCache
 from pipelines.backend.device import Backend
 from pipelines.flow.denoise import euler_steps, schedule
 from pipelines.flow.families.omnigen.checkpoint import DIFFUSERS_KEY_MAP, build_omnigen
+from pipelines.flow.families.omnigen.network import OmniGen
 from pipelines.flow.families.omnigen.prompt import IMAGE_PLACEHOLDER_ID, Branch, ImageSpan
 from pipelines.flow.families.omnigen.velocity import BranchBatch, guided_velocity
 from pipelines.flow.guidance import BRANCH_NAMES, guidance_weights
-from pipelines.models.omnigen import OmniGen
 
 PUBLISHED = import_module("tests.manifests").OMNIGEN["diffusers"]["transformer_config"]["value"]
 CFG, IMAGE_CFG = 2.5, 1.6

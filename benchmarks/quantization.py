@@ -7,9 +7,9 @@ import torch
 from huggingface_hub import hf_hub_download
 from torch import Tensor
 
+from benchmarks.causal_lm import load_causal_lm
 from benchmarks.sentences import SENTENCES
 from pipelines.backend.device import HOST, Backend
-from pipelines.checkpoints.causal_lm import load_causal_lm
 from pipelines.checkpoints.reading import read_tokenizer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -29,7 +29,7 @@ from pipelines.speech.reading.prose import ProseReader, as_for_a_listener
 from pipelines.speech.reading.typography import tidy_typography
 from pipelines.speech.script import MAX_SCRIPT_CHARACTERS
 from pipelines.speech.settings import MAX_CHARACTERS
-from pipelines.tokens.cleaning import clean_caption
+from pipelines.tokens.families.llamagen.cleaning import clean_caption
 
 pytestmark = pytest.mark.slow
 

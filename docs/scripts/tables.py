@@ -10,14 +10,14 @@ from functools import partial
 from pathlib import Path
 
 from pipelines import FlowRecipe, SpeechRecipe, TokensRecipe
-from pipelines.catalog import built_in, published
+from pipelines.catalog import families
 from pipelines.core.entry import GB, HubFile, ModelEntry, format_bytes
 from pipelines.core.knobs import Knob, Range
 from pipelines.core.recipe import Recipe
 
 REFERENCE = Path(__file__).resolve().parents[1] / "reference"
 GENERATED_BLOCK = re.compile(r"(<!-- generated: ([\w-]+) -->\n).*?(<!-- end generated -->)", re.S)
-LISTED_MODELS = (*built_in.ENTRIES, *published.ENTRIES)
+LISTED_MODELS = families.releases()
 LONGEST_DEFAULT = 40  # characters; a longer text is cut short
 SETTINGS_HEADER = ("Setting", "Values", "Default", "Meaning")
 # These knobs have no fixed default to print.

@@ -11,7 +11,6 @@ from pipelines.core.errors import InputError
 from pipelines.flow.denoise import Velocity, euler_steps, heun_steps, midpoint_steps, schedule
 from pipelines.flow.editing import LatentEdit, latent_mask
 from pipelines.flow.family import Drawing, PictureRequest, Size
-from pipelines.models.image_codec import ImageCodec, StickerCodec
 from pipelines.runtime.pixels import to_images, to_tensor
 from pipelines.teacache.gate import Step
 
@@ -76,15 +75,8 @@ def denoise_and_decode(
         request.tracer.record_final_latents(step.latents)
     del velocity  # and with it the KV caches, before the decoder needs the memory
     with run.time_stage("decode"):
-        pixels = _decode(model.codec, step.latents, is_repainted)
+        pixels = model.codec.decode(step.latents, is_repainted)
         return to_images(require_finite_output(pixels))[0]
-
-
-def _decode(codec: ImageCodec, latents: Tensor, is_repainted: Tensor | None) -> Tensor:
-    if is_repainted is not None and isinstance(codec, StickerCodec):
-        # It gives a picture one backdrop, which would be a blend of the new colour and the old.
-        return codec.network.decode(latents, voters=is_repainted[:, 0])
-    return codec.decode(latents)
 
 
 def _held_to_source(velocity: Velocity, edit: LatentEdit) -> Velocity:

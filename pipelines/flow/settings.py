@@ -327,9 +327,9 @@ class FlowSettings(Recipe):
         if TAG.search(self.negative_prompt):
             raise InputError("The negative prompt cannot mention input images.")
         self._check_editing()
-        if self.entry.pipeline and self.precision not in UNQUANTIZED_PRECISIONS:
+        if not self.entry.can_quantize and self.precision not in UNQUANTIZED_PRECISIONS:
             raise InputError(
-                f"A diffusers pipeline cannot run in {self.precision}. Choose another precision."
+                f"{self.model} cannot run in {self.precision}. Choose another precision."
             )
         # Each of these raises an error if it cannot be had.
         if self.lora:

@@ -14,7 +14,7 @@ from torch import Tensor
 from pipelines.backend.cache import KVCache
 from pipelines.backend.device import copy_to_device
 from pipelines.core.processors import LogitsProcessor
-from pipelines.models.llamagen import LlamaGen, Prefix, concatenate_prefixes
+from pipelines.models.token_network import Prefix, TokenNetwork, concatenate_prefixes
 from pipelines.runtime.logits import process_logits
 from pipelines.tokens.sampler import Sampler
 
@@ -29,7 +29,7 @@ class DecodeStep(NamedTuple):
 
 
 def decode(
-    network: LlamaGen,
+    network: TokenNetwork,
     conditional: Prefix,
     unconditional: Prefix,
     sampler: Sampler,

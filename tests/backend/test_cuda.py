@@ -5,9 +5,9 @@ import torch
 
 from pipelines.backend.device import Backend
 from pipelines.flow.families.omnigen import layout
-from pipelines.models.llamagen import LlamaGen
 from pipelines.models.transformer import TransformerConfig
 from pipelines.tokens.decode import decode
+from pipelines.tokens.families.llamagen.network import LlamaGen
 from pipelines.tokens.sampler import RandomSampler
 from tests.support import RECIPES, assert_same, every_tab, offloaded, run
 

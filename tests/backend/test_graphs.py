@@ -4,9 +4,10 @@ import torch
 from pipelines.backend import cache
 from pipelines.backend.device import Backend
 from pipelines.models.causal_lm import CausalLM
-from pipelines.models.llamagen import LlamaGen, Prefix
+from pipelines.models.token_network import Prefix
 from pipelines.models.transformer import TransformerConfig
 from pipelines.tokens.decode import decode
+from pipelines.tokens.families.llamagen.network import LlamaGen
 from pipelines.tokens.sampler import RandomSampler
 from tests.devices import OneDevice, Recorder, load_as_on_a_gpu
 from tests.support import RECIPES, offloaded, run

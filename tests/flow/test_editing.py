@@ -11,7 +11,6 @@ from PIL import Image, ImageDraw
 import pipelines
 from pipelines import FlowRecipe, InputError, Progress
 from pipelines.checkpoints import stickers
-from pipelines.flow import sampling
 from pipelines.flow.denoise import euler_steps
 from pipelines.flow.editing import LatentEdit, latent_mask
 from pipelines.flow.families.diffusers.latents import LatentLayout, encode
@@ -169,7 +168,7 @@ def test_only_the_repainted_cells_decide_the_built_in_models_background():
     with torch.no_grad():
         pink, green = (codec.encode(each, noise=None) for each in pixels)
         latents = torch.cat([pink, green], dim=3)
-        masked = sampling._decode(codec, latents, latent_mask(left_half(64, 32), latents))
+        masked = codec.decode(latents, latent_mask(left_half(64, 32), latents))
         assert_close(masked[..., :32], codec.decode(pink), 0.01)
         assert (codec.decode(latents)[..., :32] - codec.decode(pink)).abs().max() > 0.3
 

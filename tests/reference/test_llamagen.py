@@ -9,11 +9,11 @@ from safetensors.torch import load_file
 
 import pipelines
 from pipelines.backend.device import HOST
-from pipelines.models.llamagen import left_pad
 from pipelines.runtime.pixels import to_images
-from pipelines.tokens.cleaning import clean_caption
 from pipelines.tokens.decode import decode
 from pipelines.tokens.families.llamagen.checkpoint import load_gpt, load_vq
+from pipelines.tokens.families.llamagen.cleaning import clean_caption
+from pipelines.tokens.families.llamagen.network import left_pad
 from pipelines.tokens.sampler import greedy_sampler
 from tests.support import REFERENCE, assert_close, each, read_cases, run
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 from transformers import Qwen2Config, Qwen2ForCausalLM
 
+from benchmarks.causal_lm import load_causal_lm
 from pipelines.backend.device import HOST
-from pipelines.checkpoints.causal_lm import load_causal_lm
 from pipelines.flow.denoise import euler_steps, schedule
 from pipelines.runtime.truncation import llamagen_probs, nucleus_probs
 from pipelines.speech.decode import DecodeConfig, decode_steps, decode_to_end

@@ -3,9 +3,9 @@ import torch
 import transformers
 
 from benchmarks import quantization
+from benchmarks.causal_lm import load_causal_lm
 from pipelines import GenerationError, InputError
 from pipelines.backend.device import HOST
-from pipelines.checkpoints.causal_lm import load_causal_lm
 from pipelines.speech.decode import DecodeConfig, decode_steps, decode_to_end
 from pipelines.speech.language_models import NativeLM, TransformersLM
 from pipelines.speech.sampler import SpeechSampler

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipelines.tokens.cleaning import clean_caption
+from pipelines.tokens.families.llamagen.cleaning import clean_caption
 
 
 @pytest.mark.parametrize(

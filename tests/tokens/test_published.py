@@ -6,9 +6,9 @@ import torch
 import pipelines
 from pipelines import InputError, TokensRecipe
 from pipelines.backend.device import HOST
-from pipelines.models.llamagen import left_pad
 from pipelines.runtime.state import RunState
 from pipelines.tokens.families.llamagen.conditions import embed_condition
+from pipelines.tokens.families.llamagen.network import left_pad
 from tests import stand_in
 from tests.support import assert_close, download, run
 

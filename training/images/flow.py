@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from pipelines.flow.families.omnigen import prompt
 from pipelines.flow.families.omnigen.checkpoint import build_omnigen
+from pipelines.flow.families.omnigen.network import OmniGen
 from pipelines.flow.families.omnigen.velocity import BranchBatch
 from pipelines.flow.image_tags import image_tag
-from pipelines.models.omnigen import OmniGen
 from pipelines.models.time_embedder import TIME_FEATURES
 from training import ASSETS
 from training.fit import export, fit, write_json

@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pipelines.models.llamagen import LlamaGen, left_pad
 from pipelines.models.sticker_autoencoder import CELL
 from pipelines.models.token_network import Prefix
 from pipelines.tokens.families.llamagen.checkpoint import build_emoji_networks
 from pipelines.tokens.families.llamagen.conditions import word_ids
+from pipelines.tokens.families.llamagen.network import LlamaGen, left_pad
 from training import ASSETS
 from training.codebook import TiedToCodes, untie
 from training.fit import export, fit, write_json

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pipelines.models.phonemes import MARKS, SYMBOLS
 from pipelines.speech.families.small_voice.networks import FRAMES_PER_TOKEN
 from pipelines.speech.families.small_voice.source_filter import BANDS
+from pipelines.speech.reading.phonemes import MARKS, SYMBOLS
 from training import RUNS
 from training.codebook import fit_codebook, nearest
 from training.fit import save_whole

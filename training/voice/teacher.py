@@ -10,7 +10,7 @@ import torch
 from huggingface_hub import hf_hub_download
 from torch import Tensor
 
-from pipelines.models.phonemes import MARKS, START, Phoneme
+from pipelines.speech.reading.phonemes import MARKS, START, Phoneme
 
 REPOSITORY = "rhasspy/piper-voices"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from pipelines.core.errors import InputError
-from pipelines.models.phonemes import CONSONANTS, MARKS, SYMBOLS, VOWELS, add_s
+from pipelines.speech.reading.phonemes import CONSONANTS, MARKS, SYMBOLS, VOWELS, add_s
 from pipelines.speech.reading.rule import Match, any_of
 
 MAX_PHONEMES = 60  # for one word or name

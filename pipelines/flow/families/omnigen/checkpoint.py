@@ -18,8 +18,8 @@ from pipelines.checkpoints.sizes import require_room_on_host
 from pipelines.checkpoints.vocabulary import Vocabulary
 from pipelines.checkpoints.weights import empty_weights, load_weights, transformer_config
 from pipelines.core.entry import ModelEntry
+from pipelines.flow.families.omnigen.network import PATCH, LongRope, OmniGen
 from pipelines.models.image_codec import ImageCodec, KLCodec, StickerCodec
-from pipelines.models.omnigen import PATCH, LongRope, OmniGen
 from pipelines.models.sticker_autoencoder import StickerAutoencoder
 
 ORIGINAL_KEY_MAP = KeyMap(

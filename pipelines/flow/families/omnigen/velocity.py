@@ -13,11 +13,11 @@ from pipelines.flow.denoise import Velocity, apply_guidance
 from pipelines.flow.families.omnigen.checkpoint import FlowModel
 from pipelines.flow.families.omnigen.descriptions import as_conditioned
 from pipelines.flow.families.omnigen.layout import lay_out
+from pipelines.flow.families.omnigen.network import OmniGen
 from pipelines.flow.families.omnigen.prompt import Branch, tokenize_branches
 from pipelines.flow.family import Drawing, PictureRequest
 from pipelines.flow.guidance import BRANCH_NAMES
 from pipelines.flow.tracing import Tracer
-from pipelines.models.omnigen import OmniGen
 from pipelines.teacache.gate import Gate, Step
 
 

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import torch
 
-from pipelines.models.phonemes import add_s
 from pipelines.speech.families.small_voice.tagger import TAGS
 from pipelines.speech.families.small_voice.tagger_checkpoint import load_tagger
 from pipelines.speech.families.small_voice.text import Word
+from pipelines.speech.reading.phonemes import add_s
 
 TABLE = Path(__file__).with_name("homographs.toml")
 TAG_WITH_S = {"noun": "plural", "verb": "third_person"}

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from pipelines.models.phonemes import SYMBOLS
 from pipelines.speech.families.small_voice.conv_stack import ConvStack
 from pipelines.speech.families.small_voice.source_filter import FRAME_SIZE
+from pipelines.speech.reading.phonemes import SYMBOLS
 
 FRAMES_PER_TOKEN = 2
 LETTERS = " abcdefghijklmnopqrstuvwxyz'"  # the space pads

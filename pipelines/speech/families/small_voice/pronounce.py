@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 
-from pipelines.models.phonemes import MARKS, START, Phoneme
+from pipelines.speech.reading.phonemes import MARKS, START, Phoneme
 
 # CMUdict gives these as they sound alone; inside a sentence they lose their stress.
 UNSTRESSED_WORDS = frozenset(

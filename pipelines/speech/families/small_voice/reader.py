@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from pipelines.models.phonemes import Phoneme
 from pipelines.speech.families.small_voice.checkpoint import BuiltInVoice
 from pipelines.speech.families.small_voice.homographs import settle_homographs
 from pipelines.speech.families.small_voice.pronounce import pronounce
@@ -10,6 +9,7 @@ from pipelines.speech.families.small_voice.text import Word, as_spoken, normalis
 from pipelines.speech.reading.blocks import require_words_outside_blocks, without_blocks
 from pipelines.speech.reading.dates import date_order
 from pipelines.speech.reading.notes import list_some, notes_on_left_out
+from pipelines.speech.reading.phonemes import Phoneme
 from pipelines.speech.reading.pronunciations import check_pronunciations
 from pipelines.speech.reading.typography import tidy_typography
 

@@ -7,11 +7,11 @@ import torch
 
 from pipelines.core.recipe import RunOptions
 from pipelines.core.traces import Draw
-from pipelines.models.phonemes import MARKS, Phoneme
 from pipelines.speech.decode import DecodeConfig, decode_steps
 from pipelines.speech.families.small_voice.checkpoint import BuiltInVoice
 from pipelines.speech.families.small_voice.reader import PronouncedSentence
 from pipelines.speech.language_models import NativeLM
+from pipelines.speech.reading.phonemes import MARKS, Phoneme
 from pipelines.speech.sampler import SpeechSampler
 from pipelines.speech.settings import SpeechSettings
 from pipelines.speech.tracing import TextSpan

@@ -19,8 +19,8 @@ from pipelines.checkpoints.vocabulary import Vocabulary
 from pipelines.checkpoints.weights import empty_weights, load_weights
 from pipelines.core.entry import ModelEntry
 from pipelines.core.errors import CheckpointError
-from pipelines.models.llamagen import LlamaGen
 from pipelines.models.transformer import TransformerConfig
+from pipelines.tokens.families.llamagen.network import LlamaGen
 from pipelines.tokens.families.llamagen.sticker_vq import StickerDecoder, StickerVQ
 from pipelines.tokens.families.llamagen.t5 import T5, load_t5
 from pipelines.tokens.families.llamagen.vq_decoder import VQDecoder

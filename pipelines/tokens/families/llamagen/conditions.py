@@ -9,12 +9,12 @@ from torch import Tensor
 from pipelines.backend.offload import temporarily_on
 from pipelines.checkpoints.vocabulary import Vocabulary
 from pipelines.core.errors import CheckpointError
-from pipelines.models.llamagen import left_pad
 from pipelines.models.token_network import Prefix
 from pipelines.runtime.special_tokens import remove_special_tokens
 from pipelines.runtime.state import RunState
-from pipelines.tokens.cleaning import clean_caption
 from pipelines.tokens.families.llamagen.checkpoint import BuiltInTextEncoder, LlamaGenModel
+from pipelines.tokens.families.llamagen.cleaning import clean_caption
+from pipelines.tokens.families.llamagen.network import left_pad
 from pipelines.tokens.families.llamagen.t5 import T5
 from pipelines.tokens.settings import TokensSettings
 

@@ -6,7 +6,6 @@ from torch import Tensor, nn
 from pipelines.backend.kernels import Linear
 from pipelines.models.rotary import Rotation, frequencies
 from pipelines.models.token_network import Prefix, TokenNetwork
-from pipelines.models.token_network import concatenate_prefixes as concatenate_prefixes
 from pipelines.models.transformer import Transformer, TransformerConfig
 
 
