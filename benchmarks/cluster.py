@@ -9,7 +9,7 @@ from typing import Any
 import typer
 
 from benchmarks.timing import machine
-from components.commands.engines import batch_engine, serving_engine
+from components.commands.engines import open_engine
 from pipelines.backend.device import HOST
 from pipelines.core.recipe import Recipe
 from pipelines.engines.local import LOCAL_ENGINE, Engine
@@ -52,10 +52,8 @@ def seconds(work: Callable[[], object]) -> float:
 def main(serve: bool = False) -> None:
     print(machine(HOST))
     started = perf_counter()
-    name, start, run = (
-        ("Serve", serving_engine, streamed) if serve else ("actor", batch_engine, finished)
-    )
-    with start("local", 1) as engine:
+    name, run = ("Serve", streamed) if serve else ("actor", finished)
+    with open_engine("local", 1, serving=serve) as engine:
         run(engine, RECIPES[0])
         print(f"the first result came after {perf_counter() - started:.0f} s")
         report(name, run, engine)

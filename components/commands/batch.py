@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 from tqdm import tqdm
 
-from components.commands.engines import batch_engine
+from components.commands.engines import open_engine
 from components.commands.options import (
     AsJson,
     Device,
@@ -80,7 +80,7 @@ def _finish_rows(
     valid_rows = [row for row in rows if not row.error]
     if valid_rows:
         with (
-            batch_engine(ray_address, workers) as engine,
+            open_engine(ray_address, workers, serving=False) as engine,
             closing(run_rows(valid_rows, engine)) as finished,
         ):
             for row, outcome in finished:

@@ -10,36 +10,24 @@ from pipelines.engines.zero_gpu import ZeroGPUEngine, is_zero_gpu_space
 
 
 @contextmanager
-def batch_engine(ray_address: str | None, workers: int | None) -> Iterator[Engine]:
-    """Yield the engine for a batch or a sweep: Ray's actors, or else this process."""
-    _check_options(ray_address, workers)
+def open_engine(ray_address: str | None, workers: int | None, serving: bool) -> Iterator[Engine]:
+    """Yield the engine for the page if `serving`, and else the one for a batch or a sweep."""
     if ray_address:
-        with connect(ray_address, workers) as config:
-            from pipelines.engines.ray_cluster.actors import ActorEngine
+        with connect(ray_address, workers) as config:  # before Ray is imported
+            if serving:
+                from pipelines.engines.ray_cluster.replicas import deploy
 
-            yield ActorEngine(config)
-    else:
-        yield LOCAL_ENGINE
+                with deploy(config) as engine:
+                    yield engine
+            else:
+                from pipelines.engines.ray_cluster.actors import ActorEngine
 
-
-@contextmanager
-def serving_engine(ray_address: str | None, workers: int | None) -> Iterator[Engine]:
-    """Yield the engine for the page: Ray Serve's replicas, ZeroGPU, or else this process."""
-    _check_options(ray_address, workers)
-    if ray_address:
-        with connect(ray_address, workers) as config:
-            from pipelines.engines.ray_cluster.replicas import deploy
-
-            with deploy(config) as engine:
-                yield engine
-    elif is_zero_gpu_space():
+                yield ActorEngine(config)
+    elif workers:
+        raise InputError("--workers needs --ray, such as --ray local.")
+    elif serving and is_zero_gpu_space():
         import spaces
 
         yield ZeroGPUEngine(spaces.GPU)
     else:
         yield LOCAL_ENGINE
-
-
-def _check_options(ray_address: str | None, workers: int | None) -> None:
-    if workers and not ray_address:
-        raise InputError("--workers needs --ray, such as --ray local.")

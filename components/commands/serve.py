@@ -11,7 +11,7 @@ import typer
 
 import pipelines
 from components.commands.demo import Examples, Models, Tabs, Title, read_demo, split_models
-from components.commands.engines import serving_engine
+from components.commands.engines import open_engine
 from components.commands.options import RayAddress, Workers
 from components.commands.shutdown import exiting_on_signal
 from components.server.settings import DEFAULT_QUEUE_SIZE, PUBLIC_MAX_SECONDS, ServerSettings
@@ -62,7 +62,7 @@ def serve(
     )
     _use_own_cache_folder()
     with ExitStack() as stack:
-        engine = stack.enter_context(serving_engine(ray, workers))
+        engine = stack.enter_context(open_engine(ray, workers, serving=True))
         # After the engine has started, since Ray sets a handler of its own.
         with exiting_on_signal(clean_up=stack.close):
             from components.gradio_internals import close_tunnels  # Gradio takes seconds

@@ -14,7 +14,7 @@ import typer
 from tqdm import tqdm
 
 from components.commands.downloads import confirm_stored_model
-from components.commands.engines import batch_engine
+from components.commands.engines import open_engine
 from components.commands.options import AsJson, BaseUrl, Output, RayAddress, Workers, output_option
 from components.commands.stored_recipe import OpenedRecipe, takes_stored_recipe
 from components.commands.sweep_folder import open_runs_folder, seed_of_folder
@@ -196,7 +196,10 @@ def _finish_runs(runner: SweepRunner, ray_address: str | None, workers: int | No
         else:
             print_notes([f"Each machine that lacks {entry.name} will download it."])
     total = len(runner.sweep.runs)
-    with batch_engine(ray_address, workers) as engine, closing(runner.run(engine)) as runs:
+    with (
+        open_engine(ray_address, workers, serving=False) as engine,
+        closing(runner.run(engine)) as runs,
+    ):
         for _ in tqdm(runs, total=total, initial=earlier, unit="run", disable=None):
             pass
 

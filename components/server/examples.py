@@ -15,7 +15,7 @@ from pipelines.core.knobs import normalise_key
 from pipelines.core.recipe import Recipe
 from pipelines.files.text import read_text
 from pipelines.kinds import as_recipe, find_recipe_class
-from pipelines.tools.batch.csv_lines import DELIMITERS, KNOWN_KEYS
+from pipelines.tools.batch.csv_lines import DELIMITERS, known_keys
 from pipelines.tools.batch.lines import Line
 from pipelines.tools.batch.rows import resolve_names
 from pipelines.tools.batch.tables import JSON_START, read_lines
@@ -95,7 +95,8 @@ def _plain_list(path: Path) -> list[str]:
 def _is_header(line: str) -> bool:
     """Whether most of a line's parts are headings. A prompt may have one by chance."""
     parts = [normalise_key(part) for part in re.split(f'[{DELIMITERS}"]', line) if part.strip()]
-    return 2 * sum(part in KNOWN_KEYS or part in OWN_KEYS for part in parts) > len(parts)
+    headings = known_keys().union(OWN_KEYS)
+    return 2 * sum(part in headings for part in parts) > len(parts)
 
 
 def _to_example(

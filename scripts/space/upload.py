@@ -10,7 +10,7 @@ from pipelines import InputError
 
 ZERO_GPU = "zero-a10g"  # the Hub's name for it, whichever cards it has
 # What an earlier upload had in these, and this one lacks, is removed. The host's own files stay.
-OWN_FOLDERS = ["assets/*", "commands/*", "components/*", "demo/*", "docs/*", "pipelines/*"]
+OWN_FOLDERS = ["assets/*", "components/*", "demo/*", "docs/*", "pipelines/*"]
 ADVICE: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: "Log in again, with `hf auth login`.",
     HTTPStatus.PAYMENT_REQUIRED: (

@@ -36,9 +36,6 @@ def known_keys() -> set[str]:
     return {"version", "kind", "weights", *_all_knobs()}
 
 
-KNOWN_KEYS = {"version", "kind", "weights"}.union(*(each.knobs() for each in RECIPE_CLASSES))
-
-
 def read_csv(
     text: str, file_name: str, ignored: list[str], own_keys: Collection[str]
 ) -> Iterator[Line]:

@@ -1,4 +1,4 @@
 """Calibration learns a model's TeaCache profile, and measures what skipping steps gains.
 
-Start at `procedure.py`. Only `subjects.py` and what imports it need torch.
+Start at `procedure.py`. Only `runners.py` and what imports it need torch.
 """

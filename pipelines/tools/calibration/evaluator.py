@@ -12,8 +12,8 @@ from typing import Any
 
 from pipelines.core.events import Progress
 from pipelines.teacache.probe import Trajectory
+from pipelines.tools.calibration.runners import Runner, Sample, Variant
 from pipelines.tools.calibration.settings import CalibrationSettings
-from pipelines.tools.calibration.subjects import Sample, Subject, Variant
 from pipelines.tools.calibration.trials import FEWER_STEPS, Trial
 
 
@@ -30,8 +30,8 @@ class Evaluation:
 class Evaluator:
     """Runs prompts, which are given by their indices, and counts the runs."""
 
-    def __init__(self, subject: Subject, settings: CalibrationSettings, total_runs: int) -> None:
-        self.subject = subject
+    def __init__(self, runner: Runner, settings: CalibrationSettings, total_runs: int) -> None:
+        self.runner = runner
         self.settings = settings
         self.runs_done = 0
         self.total_runs = total_runs
@@ -73,7 +73,7 @@ class Evaluator:
     def _score(
         self, variant: Variant, references: list[Sample], samples: list[Sample]
     ) -> Evaluation:
-        metric = self.subject.metric
+        metric = self.runner.metric
         pairs = list(zip(references, samples, strict=True))
         scores = [metric.score(reference.output, sample.output) for reference, sample in pairs]
         trial = Trial(
@@ -95,7 +95,7 @@ class Evaluator:
         prompt = self.settings.prompts[index]
         seed = self.settings.seed + index
         samples = []
-        with closing(self.subject.sample(prompt, seed, variant)) as events:
+        with closing(self.runner.sample(prompt, seed, variant)) as events:
             for event in events:
                 if event:
                     samples.append(event)

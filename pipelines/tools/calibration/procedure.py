@@ -17,8 +17,8 @@ from pipelines.teacache.profile import Profile
 from pipelines.tools.calibration.evaluator import Evaluation, Evaluator
 from pipelines.tools.calibration.fitting import Fit, fit_curve, threshold_that_skips
 from pipelines.tools.calibration.report import Report
+from pipelines.tools.calibration.runners import Runner, Variant
 from pipelines.tools.calibration.settings import CalibrationSettings
-from pipelines.tools.calibration.subjects import Subject, Variant
 from pipelines.tools.calibration.trials import Comparison, Trial, best_trial
 
 # Each method is some fields of a `Profile`.
@@ -35,10 +35,10 @@ PROMPTS_SHOWN = 3
 
 
 def calibrate(
-    subject: Subject, settings: CalibrationSettings
+    runner: Runner, settings: CalibrationSettings
 ) -> Generator[Progress | Report, None, None]:
     """Calibrate a model. Yield progress in runs, and last the report."""
-    evaluator = Evaluator(subject, settings, count_runs(settings))
+    evaluator = Evaluator(runner, settings, count_runs(settings))
     held_out = settings.held_out_indices
 
     trajectories = yield from evaluator.record_changes(settings.fitted_indices)
@@ -75,7 +75,7 @@ def calibrate(
         )
         for index in range(len(shares))
     ]
-    best = best_trial(comparisons, subject.metric, settings.steps)
+    best = best_trial(comparisons, runner.metric, settings.steps)
     is_plain_best = any(each.trial is best for each in with_plain)
     profile = plain if is_plain_best else chosen
     with_profile = with_plain if is_plain_best else with_chosen
@@ -85,7 +85,7 @@ def calibrate(
         fits=fits,
         steps=settings.steps,
         prompt_count=len(settings.prompts),
-        metric=subject.metric,
+        metric=runner.metric,
         comparisons=comparisons,
         pictures=_worst_pictures(with_profile[shown], with_fewer_steps[shown], settings.steps),
         notes=evaluator.notes,
@@ -114,7 +114,7 @@ def share_of_steps_computed(settings: CalibrationSettings) -> float:
 def _make_profile(evaluator: Evaluator, fits: Sequence[Fit], method: dict[str, Any]) -> Profile:
     curve = next(fit.curve for fit in fits if fit.signal == method["signal"])
     return Profile(
-        model=evaluator.subject.name, weights=evaluator.weights, **asdict(curve), **method
+        model=evaluator.runner.name, weights=evaluator.weights, **asdict(curve), **method
     )
 
 
@@ -128,7 +128,7 @@ def _choose_method(
         for profile in candidates
     ]
     evaluations = yield from evaluator.evaluate(settings.fitted_indices, variants)
-    closeness = [evaluator.subject.metric.closeness(mean(each.scores)) for each in evaluations]
+    closeness = [evaluator.runner.metric.closeness(mean(each.scores)) for each in evaluations]
     return candidates[closeness.index(max(closeness))]
 
 

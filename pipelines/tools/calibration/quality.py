@@ -34,7 +34,7 @@ def _power_spectrogram(samples: ArrayLike) -> NDArray[np.float64]:
 
 
 @dataclass(frozen=True)
-class Metric:
+class QualityMetric:
     """A measure of closeness, and the scores that a recommended threshold must reach."""
 
     name: str
@@ -49,8 +49,8 @@ class Metric:
 
 
 # A few prompts miss the true worst case, so 35 dB is asked for where 30 would do.
-PSNR = Metric("PSNR", psnr, higher_is_closer=True, required_median=40, required_worst=35)
-LOG_SPECTRAL_DISTANCE = Metric(
+PSNR = QualityMetric("PSNR", psnr, higher_is_closer=True, required_median=40, required_worst=35)
+LOG_SPECTRAL_DISTANCE = QualityMetric(
     "log-spectral distance",
     log_spectral_distance,
     higher_is_closer=False,

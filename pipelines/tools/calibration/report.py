@@ -12,7 +12,7 @@ from pipelines.teacache.fit import Curve
 from pipelines.teacache.profile import Profile
 from pipelines.tools.calibration.export import Export
 from pipelines.tools.calibration.fitting import Fit
-from pipelines.tools.calibration.quality import PSNR, Metric
+from pipelines.tools.calibration.quality import PSNR, QualityMetric
 from pipelines.tools.calibration.trials import FEWER_STEPS, Comparison, Trial, best_trial
 from pipelines.tools.columns import align_columns
 
@@ -27,7 +27,7 @@ class Report:
     fits: list[Fit]  # the first is by input change
     steps: int = 0
     prompt_count: int = 0
-    metric: Metric = PSNR
+    metric: QualityMetric = PSNR
     comparisons: list[Comparison] = field(default_factory=list)  # none if no model was run
     pictures: list[tuple[Image.Image, str]] = field(default_factory=list)  # with their captions
     notes: list[str] = field(default_factory=list)

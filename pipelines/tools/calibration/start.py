@@ -54,14 +54,13 @@ def calibrate_flow_model(
 ) -> CalibrationEvents:
     """Calibrate a listed flow model. `run_settings` are a flow recipe's, such as its size."""
     from pipelines.tools.calibration.procedure import calibrate
-    from pipelines.tools.calibration.subjects import FlowSubject
+    from pipelines.tools.calibration.runners import FlowRunner
 
-    subject = FlowSubject(model, engine, **run_settings)
-    recipes = check_flow_calibration(model, settings, **run_settings)
-    for event in download(recipes[0]):
+    recipe = check_flow_calibration(model, settings, **run_settings)[0]
+    for event in download(recipe):
         if isinstance(event, Progress):
             yield event
-    yield from calibrate(subject, settings)
+    yield from calibrate(FlowRunner(recipe, engine), settings)
 
 
 def check_flow_calibration(
@@ -108,7 +107,7 @@ def _calibrate_pipeline(
 ) -> CalibrationEvents:
     from pipelines.backend.device import Backend
     from pipelines.tools.calibration.procedure import calibrate
-    from pipelines.tools.calibration.subjects import PipelineSubject
+    from pipelines.tools.calibration.runners import PipelineRunner
 
     # Only the first run tells whether the pipeline is guided, so the fit counts again.
     settings.require_enough_points(branches=2)
@@ -119,8 +118,8 @@ def _calibrate_pipeline(
     if path.exists():
         source = str(path)
         name = path.resolve().name
-    subject = PipelineSubject.load(source, name, Backend.select(device, precision), **options)
-    yield from calibrate(subject, settings)
+    runner = PipelineRunner.load(source, name, Backend.select(device, precision), **options)
+    yield from calibrate(runner, settings)
 
 
 def _transformer_of_other_pipeline(source: str) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pipelines.tools.calibration.quality import Metric
+from pipelines.tools.calibration.quality import QualityMetric
 
 FEWER_STEPS = "fewer steps"  # the method of a trial that uses no cache
 
@@ -22,13 +22,13 @@ class Trial:
     median: float  # of the prompts' scores, in dB
     worst: float
 
-    def beats(self, other: "Trial", metric: Metric) -> bool:
+    def beats(self, other: "Trial", metric: QualityMetric) -> bool:
         """Whether it is closer than the other trial, both in the median and in the worst case."""
         better_median = metric.closeness(self.median) > metric.closeness(other.median)
         better_worst = metric.closeness(self.worst) > metric.closeness(other.worst)
         return better_median and better_worst
 
-    def is_close_enough(self, metric: Metric) -> bool:
+    def is_close_enough(self, metric: QualityMetric) -> bool:
         """Whether it reaches the scores that a recommended trial must."""
         good_median = metric.closeness(self.median) >= metric.closeness(metric.required_median)
         good_worst = metric.closeness(self.worst) >= metric.closeness(metric.required_worst)
@@ -49,7 +49,9 @@ class Comparison:
         return [trial for trial in (self.chosen, self.plain, self.fewer_steps) if trial]
 
 
-def best_trial(comparisons: Sequence[Comparison], metric: Metric, steps: int) -> Trial | None:
+def best_trial(
+    comparisons: Sequence[Comparison], metric: QualityMetric, steps: int
+) -> Trial | None:
     """Return the trial to recommend, or None if none both saves time and stays close enough.
 
     It is from the comparison that saves most. There, a trial must beat each simpler way to win.

@@ -23,7 +23,7 @@ Values = dict[str, float | None]  # by the metric's name; None where a run has n
 Column = dict[int, float | None]  # one metric's values, by the run's number
 
 
-class Measured(NamedTuple):
+class MeasuredResult(NamedTuple):
     """A result without its trace, and the values that were taken from it."""
 
     result: Result
@@ -44,19 +44,19 @@ class FinishedRun:
     error: str = ""
 
 
-def measure(result: Result, metrics: Sequence[Metric]) -> Measured:
+def measure(result: Result, metrics: Sequence[Metric]) -> MeasuredResult:
     """Take a result's seconds, and the value of each metric that needs no other run."""
     values = {
         metric.name: _as_number(metric.measure(result), metric)
         for metric in (SECONDS, *metrics)
         if isinstance(metric, ResultMetric)
     }
-    return Measured(replace(result, trace=None), values)
+    return MeasuredResult(replace(result, trace=None), values)
 
 
 def run_and_measure(
     recipes: Sequence[Recipe], metrics: Sequence[Metric]
-) -> list[Measured | TriptychError]:
+) -> list[MeasuredResult | TriptychError]:
     """Run a batch and measure it in the same process, so that no trace has to travel."""
     _warm_up_once(recipes[0].model, recipes[0].device)
     if any(metric.needs_trace for metric in metrics):

@@ -18,12 +18,12 @@ from pipelines.runner import download, stream, stream_with_trace
 from pipelines.tools.batch.manifest import Manifest, Record
 from pipelines.tools.batch.rows import Row, load_key, short_hash
 from pipelines.tools.batch.scheduler import run_rows
-from pipelines.tools.sweep.measuring import FinishedRun, Measured, measure, run_and_measure
+from pipelines.tools.sweep.measuring import FinishedRun, MeasuredResult, measure, run_and_measure
 from pipelines.tools.sweep.plan import Sweep
 from pipelines.tools.sweep.result import SweepResult
 
 BATCH_NAME = "sweep"  # in a folder of runs, where a batch has the name of its file
-Outcome = Measured | TriptychError
+Outcome = MeasuredResult | TriptychError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +102,7 @@ class SweepRunner:
                 yield row, measure(result, metrics)
 
     def _record(self, row: Row, outcome: Outcome, for_visitor: bool) -> Record:
-        if isinstance(outcome, Measured):
+        if isinstance(outcome, MeasuredResult):
             result, values = outcome
             facts = dict(values=values, caption=result.caption(), weights=result.recipe.weights)
             return self.manifest.add(row, result, sweep=facts)

@@ -1,11 +1,11 @@
-"""A subject is a model that calibration can run: a flow model, or another diffusers pipeline."""
+"""Running one prompt of a calibration: on a flow model, or on another diffusers pipeline."""
 
 import inspect
 from collections.abc import Generator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 
@@ -21,7 +21,7 @@ from pipelines.teacache.gate import Gate
 from pipelines.teacache.hook import Hook, transformer_fingerprint
 from pipelines.teacache.probe import Probe, Trajectory
 from pipelines.teacache.profile import Profile
-from pipelines.tools.calibration.quality import LOG_SPECTRAL_DISTANCE, PSNR, Metric
+from pipelines.tools.calibration.quality import LOG_SPECTRAL_DISTANCE, PSNR
 
 
 class Variant(NamedTuple):
@@ -47,16 +47,6 @@ class Sample:
 
 # The sample comes last. Each None before it is a chance for the caller to stop the run.
 SampleEvents = Generator[Sample | None, None, None]
-
-
-class Subject(Protocol):
-    """What calibration needs of a model."""
-
-    name: str
-    metric: Metric
-
-    def sample(self, prompt: str, seed: int, variant: Variant) -> SampleEvents:
-        """Run one prompt."""
 
 
 class SampleRecorder:
@@ -89,23 +79,20 @@ class SampleRecorder:
         return Sample(output, steps_computed, seconds, trajectories, weights, notes)
 
 
-class FlowSubject:
+class FlowRunner:
     """A flow model from the catalog, run on an engine."""
 
     metric = PSNR
 
-    def __init__(self, model: str, engine: Engine, **settings: Any) -> None:
-        """`settings` are those of a flow recipe, such as its size."""
-        self.name = model
+    def __init__(self, base: FlowRecipe, engine: Engine) -> None:
+        """Every run has the settings of `base`, but for its prompt, its seed and its steps."""
+        self.name = base.model
+        self.base = base
         self.engine = engine
-        self.settings = settings
-
-    def recipe(self, prompt: str, seed: int = 0, steps: int = 1) -> FlowRecipe:
-        """Return the recipe of one run."""
-        return FlowRecipe(model=self.name, prompt=prompt, seed=seed, steps=steps, **self.settings)
 
     def sample(self, prompt: str, seed: int, variant: Variant) -> SampleEvents:
-        recipe = self.recipe(prompt, seed, variant.steps)
+        """Run one prompt."""
+        recipe = self.base.changed(prompt=prompt, seed=seed, steps=variant.steps)
         return self.engine.run(sample_flow_recipe, recipe, variant=variant)
 
 
@@ -124,7 +111,7 @@ def sample_flow_recipe(recipe: FlowRecipe, variant: Variant) -> SampleEvents:
                 yield None
 
 
-class PipelineSubject:
+class PipelineRunner:
     """A diffusers pipeline that is no flow model, such as Stable Audio, run in this process."""
 
     def __init__(self, pipe: Any, name: str, **options: Any) -> None:
@@ -162,6 +149,7 @@ class PipelineSubject:
         return cls(pipe.to(backend.device), name, **options)
 
     def sample(self, prompt: str, seed: int, variant: Variant) -> SampleEvents:
+        """Run one prompt."""
         recorder = SampleRecorder(variant)
         generator = torch.Generator().manual_seed(seed)
         started = perf_counter()
@@ -174,3 +162,6 @@ class PipelineSubject:
             )
         output = result.audios[0].float().cpu().numpy() if self.makes_sound else result.images[0]
         yield recorder.to_sample(output, perf_counter() - started, self.weights)
+
+
+Runner = FlowRunner | PipelineRunner
