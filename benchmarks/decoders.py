@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks.shared_weights import load_ours, prepare_peer, require_agreement
+from pipelines import SpeechRecipe, TokensRecipe
 from pipelines.backend.device import Backend
 from pipelines.backend.quantization import quantized_size
 from pipelines.checkpoints.causal_lm import backbone_rules
@@ -23,7 +24,7 @@ from pipelines.speech.language_models import LanguageModel, NativeLM, Transforme
 from pipelines.speech.sampler import SpeechSampler
 from pipelines.tokens.decode import decode
 from pipelines.tokens.families.llamagen.network import LlamaGen
-from pipelines.tokens.sampler import RandomSampler
+from pipelines.tokens.sampler import Sampler
 
 LLAMAGEN_B = TransformerConfig(768, 12, heads=12, kv_heads=12, inner=2048)
 LLAMAGEN_L = TransformerConfig(1024, 24, heads=16, kv_heads=16, inner=2816)
@@ -62,7 +63,7 @@ class ImageTokens:
         def run() -> Tensor:
             assert network.class_embedder
             condition, null = network.class_embedder(torch.tensor([0], device=backend.device))
-            passes = decode(network, condition, null, RandomSampler([0], 1, TOP_K, 1), CFG, -1)
+            passes = decode(network, condition, null, [self._sampler()])
             grid = torch.empty(1, self.grid**2, dtype=torch.long, device=backend.device)
             for cell, step in enumerate(passes):
                 grid[:, cell] = step.tokens[:, 0]
@@ -73,16 +74,20 @@ class ImageTokens:
 
     @torch.inference_mode()
     def peer(self) -> Tensor:
-        choose, cache, chosen = RandomSampler([0], 1, TOP_K, 1), None, []
+        choose, cache, chosen = self._sampler(), None, []
         ids = torch.tensor([[0], [1]], device=self.backend.device)
         name = TransformersLM(self.model).cache_argument
         assert name
         for cell in range(self.grid**2):
             output = self.model(ids, use_cache=True, **{name: cache})
             (conditional, null), cache = output.logits.float().split(1), getattr(output, name)
-            chosen.append(choose(null + CFG * (conditional - null), cell))
+            chosen.append(choose(conditional, null, ids.new_empty(1, cell)).tokens)
             ids = chosen[-1].repeat(2, 1)
         return torch.cat(chosen, dim=1)
+
+    def _sampler(self) -> Sampler:
+        recipe = TokensRecipe(model="llamagen-b-256", class_="0", seed=0, cfg=CFG, top_k=TOP_K)
+        return Sampler(recipe, self.grid**2)
 
 
 class SpeechTokens:
@@ -114,9 +119,8 @@ class SpeechTokens:
     def _speak(self, lm: LanguageModel) -> list[int]:
         rules = DecodeConfig([END_TOKEN], min_length=self.tokens, max_length=self.tokens)
         generator = torch.Generator().manual_seed(0)
-        return decode_to_end(
-            decode_steps(lm, self.prompt, rules, SpeechSampler(), generator)
-        ).tokens
+        sampler = SpeechSampler.from_settings(SpeechRecipe(model="fun-cineforge", text="Hi"))
+        return decode_to_end(decode_steps(lm, self.prompt, rules, sampler, generator)).tokens
 
 
 def without_graphs(contender: Contender) -> Contender:

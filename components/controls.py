@@ -1,5 +1,6 @@
 """A tab's input widgets, made from its recipe's knobs and the chosen model's ranges."""
 
+import html
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,7 +11,7 @@ from pipelines import InputError
 from pipelines.catalog import registry
 from pipelines.core.entry import ModelEntry
 from pipelines.core.knobs import Knob, Range
-from pipelines.core.recipe import Recipe
+from pipelines.methods.recipe import MethodRecipe
 from pipelines.sharing.links import format_value
 
 Values = Mapping[Any, Any]  # by widget, as Gradio passes them to an event
@@ -35,7 +36,7 @@ class Controls:
 
     def __init__(
         self,
-        recipe_class: type[Recipe],
+        recipe_class: type[MethodRecipe],
         entries: Sequence[ModelEntry],
         first_settings: Mapping[str, Any],
     ) -> None:
@@ -53,18 +54,22 @@ class Controls:
         return self.first_entry if name is None else find_offered(self.entries, name)
 
     def add(self, key: str, slider_range: Range | None = None, **options: Any) -> Any:
-        """Render a knob's widget here, and return it.
+        """Render a knob's widget here, unless it has its place already, and return it.
+
+        The knob that chooses a guidance rule or a solver is followed by those methods' knobs.
 
         `slider_range` gives a slider to a knob that has no range of its own. `options` are for
         the widget, and replace those that come from the knob.
         """
+        if key in self.widgets:
+            return self.widgets[key]
         if slider_range:
             self._slider_ranges[key] = slider_range
         knob = self.knobs[key]
         widget_class = self._widget_class(knob)
         from_knob = {
             "label": knob.label,
-            "info": knob.help,
+            "info": html.escape(knob.help, quote=False),  # Gradio reads HTML there
             "elem_id": f"{self.recipe_class.kind_name()}-{key}",
             "elem_classes": "knob",
             "interactive": True,
@@ -75,6 +80,9 @@ class Controls:
         if widget_class is gr.Slider:
             from_knob["buttons"] = []  # its reset button would keep the first model's default
         self.widgets[key] = widget_class(**from_knob | options)
+        for method in self.recipe_class.method_knobs().methods:
+            for method_key in method.keys if method.role == key else ():
+                self.add(method_key)
         return self.widgets[key]
 
     def default_values(self, entry: ModelEntry) -> dict[str, Any]:
@@ -95,9 +103,10 @@ class Controls:
         return {key: values[widget] for key, widget in self.widgets.items() if widget in values}
 
     def settings(self, values: Values) -> dict[str, Any]:
-        """Return the values that the chosen model takes. An empty seed is left out."""
+        """Return the values that the chosen model and methods take. An empty seed is left out."""
         settings = self.read(values)
-        for key in self.recipe_class.unused_by(self.entry(settings["model"])):
+        unused = self.recipe_class.unused_by(self.entry(settings["model"]))
+        for key in (*unused, *self.recipe_class.idle_keys(settings)):
             settings.pop(key, None)
         if is_empty(settings["seed"]):
             del settings["seed"]

@@ -12,6 +12,8 @@ from pipelines.core.events import Preview, Progress, Result, Sound
 from pipelines.core.threads import let_idle_threads_sleep
 from pipelines.flow.recipe import FlowRecipe
 from pipelines.flow.result import FlowResult
+from pipelines.methods.declaration import cut, guidance, solver
+from pipelines.methods.knob_spec import knob
 from pipelines.runner import run, stream
 from pipelines.sharing.saving import save, save_voice
 from pipelines.sharing.stored import open_recipe
@@ -45,11 +47,15 @@ __all__ = [
     "TriptychError",
     "add_lora",
     "add_model",
+    "cut",
     "decode",
+    "guidance",
+    "knob",
     "open_recipe",
     "run",
     "save",
     "save_voice",
+    "solver",
     "stream",
     "sweep",
 ]

@@ -99,9 +99,9 @@ def test_other_weights_are_noted():
 def test_recipes_and_help_need_no_torch():
     program = (
         "import sys, pipelines\n"
-        "from components.commands.group import commands\n"
+        "from components.commands.group import build_commands\n"
         "pipelines.FlowRecipe(prompt='a cat')\n"
-        "commands(['flow', '--help'], standalone_mode=False)\n"
+        "build_commands()(['flow', '--help'], standalone_mode=False)\n"
         "sys.exit(bool({'torch', 'gradio'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 0

@@ -9,7 +9,7 @@ from components.commands.interrupts import quiet_during_imports
 def main(arguments: list[str] | None = None) -> None:
     """Run a subcommand. An error becomes one line on standard error, and Ctrl-C is quiet."""
     with quiet_during_imports():
-        from components.commands.group import run_subcommand
+        from components.commands.start import run_subcommand
 
         run_subcommand(arguments)
 

@@ -3,7 +3,7 @@
 import inspect
 import keyword
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -16,10 +16,10 @@ from pipelines.core.recipe import Recipe
 from pipelines.sharing.links import LOCAL_PAGE
 
 
-def add_command(
-    app: typer.Typer, recipe_class: type[Recipe], own_command: Callable[..., None] | None = None
-) -> None:
-    """Add the command that runs one kind of recipe.
+def make_command(
+    recipe_class: type[Recipe], own_command: Callable[..., None] | None = None
+) -> Callable[..., None]:
+    """Return the command that runs one kind of recipe.
 
     A kind that has more options than its knobs brings `own_command`, which ends in `**flags`.
     """
@@ -33,17 +33,17 @@ def add_command(
     ) -> None:
         run_and_report(recipe_from_flags(recipe_class, flags), output, as_json, base_url, trace)
 
-    command: Any = own_command or usual_command
+    command = own_command or usual_command
+    parameters = list(inspect.signature(command).parameters.values())[:-1]  # all but `**flags`
+    knobs = recipe_class.knobs(recipe_class.find_model()).values()
+    return with_parameters(lambda **flags: command(**flags), [*parameters, *map(_parameter, knobs)])
 
-    # Typer reads a command's flags from its signature, so `**flags` is replaced by the knobs.
-    entry = recipe_class.find_model()
-    parameters = list(inspect.signature(command).parameters.values())[:-1]
-    parameters += [_parameter(knob) for knob in recipe_class.knobs(entry).values()]
+
+def with_parameters(command: Any, parameters: list[inspect.Parameter]) -> Callable[..., None]:
+    """Set a command's signature, from which Typer reads its flags."""
     command.__signature__ = inspect.Signature(parameters)
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-
-    epilog = f"The defaults shown are those of {entry.name}."
-    app.command(recipe_class.kind_name(), help=recipe_class.description, epilog=epilog)(command)
+    return cast(Callable[..., None], command)
 
 
 def recipe_from_flags(recipe_class: type[Recipe], flags: dict[str, Any]) -> Recipe:

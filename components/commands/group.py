@@ -1,10 +1,12 @@
-"""The subcommands as one Typer app, and how their errors end the process."""
+"""The subcommands as one Typer app."""
 
-import sys
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
 
 import typer
 
-import pipelines
 from components.commands import (
     batch,
     calibrate,
@@ -19,38 +21,49 @@ from components.commands import (
 from components.commands.speech import speech
 from pipelines.kinds import RECIPE_CLASSES
 
-EXIT_RUN_FAILED = 1
-EXIT_BAD_INPUT = 2
 OWN_COMMANDS = {"speech": speech}  # of the kinds that have more options than their knobs
-
-commands = typer.Typer(
-    help="Run generative models and see what their decoding settings do.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for recipe_class in RECIPE_CLASSES:
-    generate.add_command(commands, recipe_class, OWN_COMMANDS.get(recipe_class.kind_name()))
-commands.command()(replay.replay)
-commands.command()(sweep.sweep)
-commands.command()(batch.batch)
-commands.command()(calibrate.calibrate)
-commands.command("models")(models.list_models)
-commands.command()(check.check)
-commands.command()(save_voice.save_voice)
-commands.command()(serve.serve)
+TOOLS: dict[str, Callable[..., None]] = {
+    "replay": replay.replay,
+    "sweep": sweep.sweep,
+    "batch": batch.batch,
+    "calibrate": calibrate.calibrate,
+    "models": models.list_models,
+    "check": check.check,
+    "save-voice": save_voice.save_voice,
+    "serve": serve.serve,
+}
+PLUGIN_HELP = "A Python file with methods of your own. Repeat it for several."
 
 
-def run_subcommand(arguments: list[str] | None) -> None:
-    """Run a subcommand. Triptych's own errors, and the system's, become one line."""
-    try:
-        commands(arguments, prog_name="triptych")
-    except pipelines.TriptychError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        run_failed = isinstance(error, pipelines.GenerationError | pipelines.DownloadError)
-        sys.exit(EXIT_RUN_FAILED if run_failed else EXIT_BAD_INPUT)
-    except OSError as error:  # such as a full disk, under a library's cache or temporary files
-        place = f": {error.filename}" if error.filename else ""
-        print(f"Error: {error.strerror or error}{place}.", file=sys.stderr)
-        sys.exit(EXIT_RUN_FAILED)
+def build_commands() -> typer.Typer:
+    """Return the app, with a flag for each knob of the methods that are loaded by now."""
+    commands = typer.Typer(
+        help="Run generative models and see what their decoding settings do.",
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for recipe_class in RECIPE_CLASSES:
+        kind = recipe_class.kind_name()
+        command = generate.make_command(recipe_class, OWN_COMMANDS.get(kind))
+        epilog = f"The defaults shown are those of {recipe_class.find_model().name}."
+        commands.command(kind, help=recipe_class.description, epilog=epilog)(_with_plugin(command))
+    for name, command in TOOLS.items():
+        commands.command(name)(_with_plugin(command))
+    return commands
+
+
+def _with_plugin(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the option --plugin, whose files were loaded before any command was built."""
+
+    @wraps(command)
+    def wrapper(*, plugin: object, **options: Any) -> None:
+        command(**options)
+
+    annotation = Annotated[list[str] | None, typer.Option(metavar="FILE", help=PLUGIN_HELP)]
+    plugin = inspect.Parameter(
+        "plugin", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+    parameters = inspect.signature(command).parameters.values()
+    return generate.with_parameters(wrapper, [*parameters, plugin])

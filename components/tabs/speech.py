@@ -33,6 +33,7 @@ IGNORED_BY_MODE = {
     "full": RAS_KEYS | {"top_p", "top_k"},
     "greedy": RAS_KEYS | {"top_p", "top_k", "min_p", "temperature"},
 }
+PENALTY_KEYS = ("repetition_penalty", "penalty_window")
 LENGTH_KEYS = ("min_tokens", "max_tokens", "avoid_tokens", "eos_tokens", "include_eos")
 TIMELINE_KEYS = ("duration", "segments")  # a script takes their place
 # What can be spoken: each choice's label, and the key of the knob that holds it.
@@ -93,6 +94,8 @@ class SpeechTab(Tab):
             self._render_dubbing()
         with self.fold("tokens", "Length, given tokens and more"):
             for key in ("speed", "paragraph_pause", "normalise", "stream", "ras_variant"):
+                self.controls.add(key)
+            for key in PENALTY_KEYS:
                 self.controls.add(key)
             for key in ("mel_steps", "mel_cfg", *LENGTH_KEYS):
                 self.controls.add(key)
@@ -254,7 +257,10 @@ class SpeechTab(Tab):
         dimmed = {"prompt" if key == "text" else key for key in UNUSED_WITH[source]}
         dimmed -= {key for key in ("script", "tokens", "video") if is_empty(widget_values[key])}
         if source == "tokens":
-            return dimmed | {"sampling", *IGNORED_BY_MODE["greedy"], *LENGTH_KEYS}
+            cut_keys = self.recipe_class.method_knobs().knobs
+            return dimmed | {"sampling", *IGNORED_BY_MODE["greedy"], *LENGTH_KEYS, *cut_keys}
+        if widget_values["repetition_penalty"] == 1:
+            dimmed.add("penalty_window")
         if widget_values["temperature"] == 0:
             return dimmed | RAS_KEYS | {"top_k", "top_p", "min_p"}
         if widget_values["ras_window"] == 0:

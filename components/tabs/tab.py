@@ -22,13 +22,14 @@ from pipelines.core.entry import ModelEntry
 from pipelines.core.recipe import Recipe, is_same_value
 from pipelines.engines.preparation import default_model, offload_note
 from pipelines.engines.zero_gpu import is_zero_gpu_space
+from pipelines.methods.recipe import MethodRecipe
 
 
 class Tab(ABC):
     """One kind's tab. It is built once, and holds nothing of any one visitor."""
 
     title: ClassVar[str]
-    recipe_class: ClassVar[type[Recipe]]
+    recipe_class: ClassVar[type[MethodRecipe]]
     inside: ClassVar[InsideView[Any, Any]]
     examples: ClassVar[Sequence[Example]]  # its lessons, which the host's examples replace
     strips: ClassVar[Mapping[str, StripValues]]  # by the knob's key
@@ -98,6 +99,9 @@ class Tab(ABC):
         view(f"{kind}-cost")
         view(f"{kind}-changed")
         self.render_knobs()
+        for method in self.recipe_class.method_knobs().plugins:  # the host wants these in view
+            for key in method.keys if method.role == "cut" else [method.role]:
+                self.controls.add(key)
         with gr.Row(elem_classes="inline"):
             self.controls.add(
                 "seed",
@@ -109,6 +113,10 @@ class Tab(ABC):
             gr.Button("🎲 New seed", elem_id=f"{kind}-new-seed", elem_classes="new-seed")
         with gr.Column(elem_classes="folds"):
             self.render_folds()
+            if self.recipe_class.method_knobs().knobs.keys() - self.controls.widgets:
+                with self.fold("methods", "More methods"):  # that the tab has given no place
+                    for key in self.recipe_class.method_knobs().knobs:
+                        self.controls.add(key)
             with self.fold("memory", "Speed, memory and offload"):
                 self.render_memory()
                 self.controls.add("precision")
@@ -221,7 +229,7 @@ class Tab(ABC):
 
     def hidden_controls(self, widget_values: Mapping[str, Any], entry: ModelEntry) -> set[str]:
         """Return the controls that have no place with this model or mode, by their ids' ends."""
-        return set(self.recipe_class.unused_by(entry))
+        return {*self.recipe_class.unused_by(entry), *self.recipe_class.idle_keys(widget_values)}
 
     def dimmed_controls(self, widget_values: Mapping[str, Any], entry: ModelEntry) -> set[str]:
         """Return the controls that do nothing while the others are as they are."""

@@ -98,7 +98,7 @@ class TokensTab(Tab):
 
     def render_folds(self) -> None:
         with self.fold("more", "Count and more"):
-            for key in ("count", "greedy", "cfg_interval"):
+            for key in ("count", "greedy", "guidance", "cfg_interval"):
                 self.controls.add(key)
 
     def render_memory(self) -> None:
@@ -127,14 +127,15 @@ class TokensTab(Tab):
 
     def hidden_controls(self, widget_values: Mapping[str, Any], entry: ModelEntry) -> set[str]:
         hidden = super().hidden_controls(widget_values, entry)
-        if hidden:
+        if hidden & {"prompt", "class"}:
             hidden.add("source")
         else:
             hidden.add("prompt" if widget_values.get("source") == FROM_CLASS else "class")
         return hidden if widget_values["force"] else hidden | {"force"}
 
     def dimmed_controls(self, widget_values: Mapping[str, Any], entry: ModelEntry) -> set[str]:
-        dimmed = {"cfg_interval"} if _at_most(widget_values["cfg"], 1) else set()
+        is_plain = widget_values["guidance"] in ("cfg", "ramp")  # a plug-in runs at any scale
+        dimmed = {"cfg_interval"} if is_plain and _at_most(widget_values["cfg"], 1) else set()
         sampling_keys = {"temperature", "top_k", "top_p", "min_p", "seed"}
         if widget_values["greedy"]:
             return dimmed | sampling_keys

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from components.live.results import SavedRun
 from components.views.rendering import render
@@ -27,17 +27,21 @@ class Inspection(Generic[RecipeType, TraceType]):
     selection: int | None = None  # a step, a cell or a token; None until the visitor chooses one
     followed: Mapping[str, Any] = field(default_factory=dict)  # sliders' values, ahead of any run
 
-    def with_followed_values(self) -> RecipeType:
-        """Return the recipe with its knobs where their sliders are, if that is valid."""
-        with suppress(InputError):
-            return self.recipe.changed(**self.followed) if self.followed else self.recipe
-        return self.recipe
+    def dragged_recipe(self) -> RecipeType | None:
+        """Return the recipe with its knobs where their sliders are, if any has validly moved."""
+        if any(value != getattr(self.recipe, key) for key, value in self.followed.items()):
+            with suppress(InputError):
+                return self.recipe.changed(**self.followed)
+        return None
 
 
 class InsideView(Generic[RecipeType, TraceType]):
     """Draws one kind's trace. Each method returns HTML."""
 
-    followed_knobs: ClassVar[Collection[str]] = ()  # `detail` moves as their sliders do
+    @property
+    def followed_knobs(self) -> Collection[str]:
+        """The knobs whose sliders move `detail` while they are dragged."""
+        return ()
 
     def overview(self, inspection: Inspection[RecipeType, TraceType]) -> str:
         """Draw the whole run, with the means to select a part of it. It is drawn once a run."""

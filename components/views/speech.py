@@ -16,6 +16,7 @@ from pipelines import SpeechRecipe
 from pipelines.core.traces import Candidates, SpeechTrace, TimedText, TimedToken
 from pipelines.files import writing
 from pipelines.files.sound import read_sound
+from pipelines.methods.registry import methods_of
 from pipelines.speech.sampler import SpeechSampler
 
 MAX_TOKENS_SHOWN = 3000  # a browser slows down with more
@@ -46,12 +47,17 @@ class Cut(NamedTuple):
 
     kept: int
     is_exact: bool  # false if all the listed ones stay, and so perhaps more
+    label: str  # of the cut that sets that number, if one does
 
 
 class SpeechInside(InsideView[SpeechRecipe, SpeechTrace]):
     """A token is selected."""
 
-    followed_knobs = ("top_k", "top_p", "min_p")
+    @property
+    def followed_knobs(self) -> list[str]:
+        # The others need all the logits, and a trace keeps only the likeliest candidates.
+        cuts = [cut for cut in methods_of("cut", "speech") if cut.is_built_in]
+        return [key for cut in cuts if cut.after_temperature for key in cut.keys]
 
     def overview(self, inspection: SpeechInspection) -> str:
         all_marks = _mark_tokens(inspection.trace)
@@ -98,6 +104,7 @@ class SpeechInside(InsideView[SpeechRecipe, SpeechTrace]):
             repeats=draw.window.count(draw.first_token),
             cut=_find_cut(draw.candidates, inspection),
             threshold=sampler.repeat_threshold,
+            chain=sampler.chain,
         )
 
     def decorate_result(self, inspection: SpeechInspection) -> str:
@@ -134,11 +141,11 @@ def _find_cut(candidates: Candidates | None, inspection: SpeechInspection) -> Cu
     """Return where the run cut a token's candidates, or where the dragged sliders would."""
     if candidates is None or not candidates.tokens.size:
         return None  # the token was given, and not drawn
-    recipe = inspection.with_followed_values()
-    if recipe == inspection.recipe:
-        return Cut(candidates.kept, is_exact=True)
-    kept = SpeechSampler.from_settings(recipe).count_kept(candidates)
-    return Cut(kept, is_exact=kept < len(candidates.tokens))
+    dragged = inspection.dragged_recipe()
+    if dragged:
+        candidates = SpeechSampler.from_settings(dragged).preview_cut(candidates)
+    is_exact = not dragged or candidates.kept < len(candidates.tokens)
+    return Cut(candidates.kept, is_exact, candidates.cut_by)
 
 
 def _width_for(words: Sequence[TimedText], seconds: float) -> int:

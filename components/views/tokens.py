@@ -11,14 +11,15 @@ from PIL import Image
 
 from components.views.inside import InsideView, Inspection
 from components.views.rendering import data_address, render
-from pipelines import CheckpointError, TokensRecipe
+from pipelines import CheckpointError, GenerationError, TokensRecipe
 from pipelines.catalog import registry
 from pipelines.core.traces import TokensTrace
+from pipelines.methods.registry import methods_of
 from pipelines.tokens.candidates import (
     Candidate,
     CellDistribution,
-    cell_entropies,
     describe_cell,
+    preview_cell,
 )
 from pipelines.tokens.patches import draw_patches
 
@@ -40,7 +41,10 @@ class Row(NamedTuple):
 class TokensInside(InsideView[TokensRecipe, TokensTrace]):
     """A cell is selected."""
 
-    followed_knobs = ("cfg", "temperature", "top_k", "top_p", "min_p")
+    @property
+    def followed_knobs(self) -> list[str]:
+        cut_keys = [key for cut in methods_of("cut", "tokens") for key in cut.keys]
+        return ["cfg", "temperature", *cut_keys]
 
     def overview(self, inspection: TokensInspection) -> str:
         return render(
@@ -48,15 +52,15 @@ class TokensInside(InsideView[TokensRecipe, TokensTrace]):
             "overview",
             cell_count=len(inspection.trace.tokens),
             selected=_selected_cell(inspection),
-            max_entropy=max(cell_entropies(inspection.trace, inspection.recipe)),
+            max_entropy=max(inspection.trace.entropies),
             is_one_of_several=inspection.recipe.count > 1,
         )
 
     def detail(self, inspection: TokensInspection) -> str:
         trace = inspection.trace
         cell = _selected_cell(inspection)
-        recipe = inspection.with_followed_values()
-        distribution = describe_cell(trace, cell, recipe)
+        recipe = inspection.recipe
+        distribution = _distribution(inspection, cell)
         candidates = _candidates_to_list(distribution, trace.tokens[cell])
         pictures = _pictures(recipe.model, trace, cell, [each.token for each in candidates])
 
@@ -76,12 +80,12 @@ class TokensInside(InsideView[TokensRecipe, TokensTrace]):
             forced_count=len(recipe.force),
             kept=distribution.kept,
             vocab_size=len(distribution.candidates),
-            cut=_describe_cut(distribution, recipe),
+            cut=distribution.cut_by,
         )
 
     def decorate_result(self, inspection: TokensInspection) -> str:
         side = math.isqrt(len(inspection.trace.tokens))
-        entropies = np.reshape(cell_entropies(inspection.trace, inspection.recipe), (side, side))
+        entropies = np.reshape(inspection.trace.entropies, (side, side))
         opacity = MAX_DOUBT_OPACITY * entropies / max(1, entropies.max())
         doubt = Image.new("RGB", (side, side), DOUBT_COLOUR)
         doubt.putalpha(Image.fromarray(opacity.astype(np.uint8)))
@@ -93,7 +97,7 @@ def _selected_cell(inspection: TokensInspection) -> int:
     cell_count = len(inspection.trace.tokens)
     if inspection.selection is not None:
         return min(inspection.selection, cell_count - 1)
-    entropies = cell_entropies(inspection.trace, inspection.recipe)
+    entropies = inspection.trace.entropies
     tokens = inspection.trace.tokens
     background = mode(tokens)
     # A cell on a thing's edge has its doubt too, but its candidates are nearly all background.
@@ -116,15 +120,14 @@ def _candidates_to_list(distribution: CellDistribution, drawn_token: int) -> lis
     return [candidates[rank] for rank in sorted(ranks)]
 
 
-def _describe_cut(distribution: CellDistribution, recipe: TokensRecipe) -> str | None:
-    names = {
-        "top_k": f"top-k {recipe.top_k}",
-        "top_p": f"top-p {recipe.top_p:g}",
-        "min_p": f"min-p {recipe.min_p:g}",
-        "temperature": "temperature 0",
-        "greedy": "greedy",
-    }
-    return names[distribution.cut_by] if distribution.cut_by else None
+def _distribution(inspection: TokensInspection, cell: int) -> CellDistribution:
+    """Return what the run recorded for a cell, or what the dragged sliders would make of it."""
+    dragged = inspection.dragged_recipe()
+    if dragged:
+        with suppress(GenerationError):  # a plug-in fails at this value, which its run will say
+            guide_again = dragged.cfg != inspection.recipe.cfg
+            return preview_cell(inspection.trace, cell, dragged, guide_again)
+    return describe_cell(inspection.trace, cell, inspection.recipe)
 
 
 def _pictures(model: str, trace: TokensTrace, cell: int, tokens: list[int]) -> list[str | None]:

@@ -16,7 +16,7 @@ from pipelines.core.recipe import Recipe
 from pipelines.core.traces import FlowTrace, SpeechTrace, TokensTrace
 from pipelines.flow.sketches import sketch_latents
 from pipelines.runner import stream_with_trace
-from pipelines.tokens.candidates import CellDistribution, cell_entropies, describe_cell
+from pipelines.tokens.candidates import CellDistribution, describe_cell
 
 FOLDER = Path(__file__).resolve().parents[1] / "images"
 FONT = ImageFont.load_default(14)
@@ -143,7 +143,7 @@ def _run(recipe: Recipe) -> Result:
 
 
 def _cell_with_entropy(trace: TokensTrace, recipe: TokensRecipe, bits: float) -> CellDistribution:
-    distances = [abs(entropy - bits) for entropy in cell_entropies(trace, recipe)]
+    distances = [abs(entropy - bits) for entropy in trace.entropies]
     return describe_cell(trace, distances.index(min(distances)), recipe)
 
 

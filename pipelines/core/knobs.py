@@ -34,7 +34,7 @@ class Range:
         """Whether a value is valid. A step above 1 is a rule; a finer one only moves the slider."""
         if not self.low <= value <= self.high:
             return False
-        return self.step <= 1 or value % self.step == 0
+        return self.step <= 1 or (value - self.low) % self.step == 0
 
     def __str__(self) -> str:
         if self.step > 1:
@@ -112,15 +112,15 @@ class Knob:
     help: str
     type: type  # bool, int, float or str; lists and files are typed as text
     default: Any
-    range: Range | None
-    choices: tuple[str, ...]
-    free_text: bool
-    decimal: bool
-    positional: bool
-    sweepable: bool
-    offload: bool
-    repeatable: bool
     flag_help: str
+    range: Range | None = None
+    choices: tuple[str, ...] = ()
+    free_text: bool = False
+    decimal: bool = False
+    positional: bool = False
+    sweepable: bool = True
+    offload: bool = False
+    repeatable: bool = False
 
     @classmethod
     def from_field(cls, name: str, field: FieldInfo) -> Self | None:
@@ -157,7 +157,8 @@ class Knob:
         if not isinstance(value, str):
             return value
         if self.choices:
-            return value.strip().lower().replace("_", "-").replace(" ", "-")
+            alike = (each for each in self.choices if normalise_key(each) == normalise_key(value))
+            return value if value in self.choices else next(alike, value.strip())
         if self.decimal:
             return value.strip().replace(",", ".")
         if self.type is bool and value.strip().lower() in ("true", "false"):  # as links have it

@@ -25,6 +25,7 @@ from pipelines.core.traces import MAX_TRACE_BYTES, Arrays
 from pipelines.core.validation import collect_host_advice, describe_error, quote
 
 RECIPE_VERSION = 1
+RECORD_KEYS = ("weights", "methods")  # they tell what a result was made with, and are no knobs
 MAX_SEED = 2**32 - 1
 RANDOM_SEED_LIMIT = 1_000_000  # so that a random seed is short enough to type
 MAX_COUNT = 16  # pictures in one run
@@ -104,6 +105,8 @@ class Recipe(BaseModel):
     )
     # The fingerprint of the weights that a result was made with.
     weights: str | None = Field(default=None, max_length=64)
+    # The plug-ins' methods that it needs, each as "name@fingerprint", with commas between them.
+    methods: str | None = Field(default=None, max_length=2000)
     _sources: Sources = PrivateAttr(default=Sources())
 
     def __init__(self, /, **settings: Any) -> None:
@@ -127,9 +130,7 @@ class Recipe(BaseModel):
 
     def changed(self, **changes: Any) -> Self:
         """Return a copy with some settings changed. It is checked like a new recipe."""
-        fields = type(self).model_fields
-        settings = {fields[name].alias or name: value for name, value in self}
-        copy = type(self)(**settings | changes)
+        copy = type(self)(**self.by_key() | changes)
         kept = {key: paths for key, paths in self._sources.paths.items() if key not in changes}
         copy._sources = Sources({**copy._sources.paths, **kept})
         return copy
@@ -142,7 +143,7 @@ class Recipe(BaseModel):
     @classmethod
     def knobs(cls, entry: ModelEntry | None = None) -> dict[str, Knob]:
         """Return the knobs by key. Given an entry, they have that model's defaults and ranges."""
-        knobs = dict(_declared_knobs(cls))
+        knobs = cls.declared_knobs()
         if entry:
             for key, default in {"model": entry.name, **entry.defaults}.items():
                 knobs[key] = replace(knobs[key], default=default)
@@ -156,6 +157,11 @@ class Recipe(BaseModel):
         return [key for key in cls.optional if key not in entry.takes]
 
     # Everything from here on is internal.
+
+    def by_key(self) -> dict[str, Any]:
+        """Return every setting as the recipe holds it, by its key: "class", and not "class_"."""
+        aliases = {name: field.alias for name, field in type(self).model_fields.items()}
+        return {aliases.get(name) or name: value for name, value in self}
 
     @classmethod
     def kind_name(cls) -> str:
@@ -191,12 +197,34 @@ class Recipe(BaseModel):
         """The keys of the offload knobs that are on."""
         return [key for key, knob in self.knobs().items() if knob.offload and getattr(self, key)]
 
+    # What `MethodRecipe` extends, for cuts, guidance rules and solvers.
+
+    @classmethod
+    def declared_knobs(cls) -> dict[str, Knob]:
+        """Return a new dict of the knobs by key, with no model's defaults."""
+        return dict(_field_knobs(cls))
+
+    @classmethod
+    def idle_keys(cls, settings: Mapping[str, Any]) -> set[str]:
+        """Return the knobs of the guidance rules and solvers that these settings do not choose."""
+        return set()
+
+    @classmethod
+    def check_method_settings(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a new recipe's settings, with its methods' knobs checked and `methods` set."""
+        return dict(settings)
+
+    def with_current_methods(self) -> tuple[Self, list[str]]:
+        """Return a copy whose `methods` are those loaded now, and notes for a run's result."""
+        return self, []
+
     # What shared code asks of each kind.
 
     description: ClassVar[str]  # one line, for `triptych --help`
     output_suffix: ClassVar[str]  # of a result's files: ".png" or ".wav"
     out_of_memory_advice: ClassVar[str]  # completes the sentence "If it fails again, ..."
     trace_advice: ClassVar[str]  # a sentence on how to make a run's trace smaller
+    all_metrics: ClassVar[Sequence[Metric]]  # that a sweep can measure
     draws_tokens: ClassVar[bool] = True  # and so can take a logits processor
     input_files: ClassVar[Mapping[str, InputFile]] = {}  # by the key of the knob that takes each
     inline_files: ClassVar[Mapping[str, Callable[[Any], Any]]] = {}  # see `parse_inline_files`
@@ -205,11 +233,6 @@ class Recipe(BaseModel):
     @abstractmethod
     def models(cls) -> list[ModelEntry]:
         """Return the catalog's models of this kind, with the default built-in one first."""
-
-    @classmethod
-    @abstractmethod
-    def model_loader(cls, entry: ModelEntry) -> Callable[..., Any]:
-        """Return the function that loads this model, given its entry and a `Backend`."""
 
     @abstractmethod
     def generate(self, options: RunOptions) -> Generator[Any, None, None]:
@@ -277,9 +300,9 @@ class Recipe(BaseModel):
         """
 
     @classmethod
-    @abstractmethod
     def metrics(cls) -> dict[str, Metric]:
         """Return what a sweep can measure in this kind's runs, by name."""
+        return {metric.name: metric for metric in cls.all_metrics}
 
     def model_files(self) -> list[ModelFile]:
         """Return the files that must be on disk before this recipe can run."""
@@ -325,25 +348,23 @@ class Recipe(BaseModel):
     def _fill_in_model_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         entry = cls.find_model(given.get("model"))
         knobs = cls.knobs()
-        settings = {
-            key: knobs[key].normalise(value) if key in knobs else value
-            for key, value in given.items()
-        }
+        settings = {}
+        for name, value in given.items():
+            key = name[:-1] if name.endswith("_") and name[:-1] in knobs else name  # as in class_
+            settings[key] = knobs[key].normalise(value) if key in knobs else value
         for key in cls.unused_by(entry):
             if not is_unset(settings.get(key), entry.defaults.get(key, knobs[key].default)):
                 others = [other.name for other in cls.models() if key in other.takes]
                 raise InputError(f"{entry.name} takes no {key}. These do: {', '.join(others)}.")
-        return {**cls.defaults_for(entry, settings), **settings, "model": entry.name}
+        defaults = cls.defaults_for(entry, settings)
+        return cls.check_method_settings({**defaults, **settings, "model": entry.name})
 
     @classmethod
     def _keys_where_none_means_default(cls) -> set[str]:
         """JSON's null asks for the default, but where None is itself a value, as for `profile`."""
-        return {
-            key
-            for name, field in cls.model_fields.items()
-            for key in (name, field.alias or name)
-            if field.default is not None
-        }
+        fields = cls.model_fields.items()
+        valid_as_none = {field.alias or name for name, field in fields if field.default is None}
+        return {"version", "kind", *cls.declared_knobs()} - valid_as_none
 
     @model_validator(mode="after")
     def _check_model_ranges(self) -> Self:
@@ -370,7 +391,7 @@ class Recipe(BaseModel):
 
 
 @cache
-def _declared_knobs(recipe_class: type[Recipe]) -> dict[str, Knob]:
+def _field_knobs(recipe_class: type[Recipe]) -> dict[str, Knob]:
     declared = (Knob.from_field(name, field) for name, field in recipe_class.model_fields.items())
     return {knob.key: knob for knob in declared if knob}
 

@@ -66,7 +66,12 @@ class TokensTrace(Trace):
     tokens: list[int]
     conditional_logits: NDArray[np.floating]  # [cells, vocab]
     unconditional_logits: NDArray[np.floating]  # the same, for the first cells that were guided
-    processed_logits: NDArray[np.floating] | None = None  # what a logits processor returned
+    guided_logits: NDArray[np.floating]
+    final_scores: NDArray[np.floating]  # after every cut; the token was drawn from their softmax
+    entropies: list[float]  # in bits, after temperature and before the cuts that follow it
+    kept: list[int]  # how many tokens the cuts left
+    cut_by: list[str]  # the last cut that removed any, such as "top-p 0.9"
+    processed_logits: NDArray[np.floating] | None = None  # after the cuts before temperature
 
 
 class Candidates(NamedTuple):
@@ -76,6 +81,7 @@ class Candidates(NamedTuple):
     probs: NDArray[np.float32]  # of those
     entropy: float  # of the whole distribution, in bits
     kept: int  # how many tokens the first draw could pick
+    cut_by: str = ""  # the last cut that removed any, such as "top-p 0.9"
 
 
 class Draw(NamedTuple):

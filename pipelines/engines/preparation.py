@@ -47,8 +47,7 @@ def preload(entry: ModelEntry, device: str, precision: str) -> None:
         require_room_before_download(entry, backend, offload=False)
     for _ in hub.download(entry.files.values()):
         pass
-    loader = find_recipe_class(entry.kind).model_loader(entry)
-    POOL.load(entry, loader, backend)
+    POOL.load(entry, entry.family.load, backend)
     POOL.models[entry.name].may_be_evicted = False
     hub.count_as_present(entry.files.values())
 

@@ -3,7 +3,7 @@
 Methods that need torch import it when they are called, so that making a recipe is instant.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from PIL import Image
@@ -12,7 +12,6 @@ from pipelines.catalog import registry
 from pipelines.core.entry import ModelEntry, ModelFile
 from pipelines.core.events import Stream
 from pipelines.core.knobs import InputFile
-from pipelines.core.metrics import Metric
 from pipelines.core.recipe import RunOptions, Work
 from pipelines.core.traces import Arrays
 from pipelines.files.picture_files import open_picture_file
@@ -41,6 +40,7 @@ class FlowRecipe(FlowSettings):
     out_of_memory_advice = (
         "lower width, height or max_input_size, or turn on separate_cfg or offload"
     )
+    all_metrics = METRICS
     trace_advice = "Lower the steps, the width or the height."
     draws_tokens = False
     input_files: ClassVar = {
@@ -65,14 +65,6 @@ class FlowRecipe(FlowSettings):
     def sizes(self) -> list[str]:
         """Sentences on the size that each input image is used at, and on the result's size."""
         return describe_sizes(self)
-
-    @classmethod
-    def models(cls) -> list[ModelEntry]:
-        return registry.models("flow")
-
-    @classmethod
-    def model_loader(cls, entry: ModelEntry) -> Callable[..., Any]:
-        return entry.family.load
 
     def generate(self, options: RunOptions) -> Stream:
         from pipelines.flow.pipeline import generate
@@ -108,10 +100,6 @@ class FlowRecipe(FlowSettings):
         from pipelines.flow.trace_arrays import to_arrays
 
         return to_arrays(trace, self)
-
-    @classmethod
-    def metrics(cls) -> dict[str, Metric]:
-        return {metric.name: metric for metric in METRICS}
 
     @classmethod
     def warm_up_recipe(cls, entry: ModelEntry) -> Self:

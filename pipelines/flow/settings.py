@@ -19,14 +19,15 @@ from pipelines.catalog import registry
 from pipelines.core.entry import ModelEntry
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import QUICK_HASHES, Range, knob
-from pipelines.core.recipe import MAX_COUNT, Recipe
+from pipelines.core.recipe import MAX_COUNT
 from pipelines.core.traces import BranchName
 from pipelines.files.picture_files import PictureFile
 from pipelines.files.pictures import Picture
 from pipelines.flow.guidance import BRANCH_NAMES, guidance_weights
 from pipelines.flow.image_tags import TAG, complete_tags
 from pipelines.flow.masks import open_mask, require_same_shape
-from pipelines.flow.solvers import Solver, count_evaluations
+from pipelines.flow.solvers import count_evaluations
+from pipelines.methods.recipe import MethodRecipe
 from pipelines.teacache.profile import Profile, parse_threshold
 
 MAX_IMAGES = 3
@@ -91,7 +92,7 @@ ProfileField = Annotated[
 ]
 
 
-class FlowSettings(Recipe):
+class FlowSettings(MethodRecipe):
     """The part of `FlowRecipe` that its pipeline reads."""
 
     optional = (
@@ -234,11 +235,6 @@ class FlowSettings(Recipe):
         "The renorm shrinks by no smaller a factor. 1 turns it off.",
         Range(0, 1, 0.05),
     )
-    solver: Solver = knob(
-        "euler",
-        "Solver",
-        "Midpoint and Heun follow the path more closely, for twice the work in each step.",
-    )
 
     @property
     def starts_from_image(self) -> bool:
@@ -253,7 +249,7 @@ class FlowSettings(Recipe):
     @property
     def evaluation_count(self) -> int:
         """Internal: how often the solver evaluates the guided velocity, for one picture."""
-        return count_evaluations(self.solver, self.steps_to_run)
+        return count_evaluations(self.method("solver").name, self.steps_to_run)
 
     @property
     def threshold(self) -> float:

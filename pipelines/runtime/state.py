@@ -21,7 +21,8 @@ class RunState:
         self.options = options or RunOptions()
         self.backend = Backend.for_model(recipe.entry, recipe.device, recipe.precision)
         self.timings: dict[str, float] = defaultdict(float)  # seconds by stage
-        self.notes = self.backend.notes_on_old_gpu(recipe.device)
+        self._recorded_recipe, self.notes = recipe.with_current_methods()
+        self.notes += self.backend.notes_on_old_gpu(recipe.device)
         if recipe.enabled_offloads and self.backend.offload_note:
             self.notes.append(self.backend.offload_note)
 
@@ -51,7 +52,7 @@ class RunState:
         self.notes += notes_on_replay(self.recipe.weights, fingerprint)
         as_used = {"precision": self.backend.precision, "weights": fingerprint}
         return {
-            "recipe": self.recipe.model_copy(update=as_used),
+            "recipe": self._recorded_recipe.model_copy(update=as_used),
             "device": str(self.backend.device),
             "timings": dict(self.timings),
             "notes": list(dict.fromkeys(self.notes)),  # each only once

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from pipelines.core.errors import InputError
 from pipelines.core.recipe import RECIPE_VERSION, Recipe
+from pipelines.methods.registry import all_methods
 
 LOCAL_PAGE = "http://127.0.0.1:7860"
 MAX_QUERY_LENGTH = 8000  # characters that servers and proxies can be trusted to pass on
@@ -59,7 +60,12 @@ def from_query(query: Mapping[str, str]) -> dict[str, str]:
     """
     # HTML writes & as &amp;, and a sentence's punctuation sticks to a link's end.
     by_key = {key.lower().removeprefix("amp;"): value for key, value in query.items()}
-    fields = {key: value for key, value in by_key.items() if not key.startswith(FOREIGN_PREFIXES)}
+    method_keys = {key for method in all_methods() for key in method.keys}  # such as "refine"
+    fields = {
+        key: value
+        for key, value in by_key.items()
+        if key in method_keys or not key.startswith(FOREIGN_PREFIXES)
+    }
     if LAST_KEY in fields:
         fields[LAST_KEY] = fields[LAST_KEY].rstrip(".,;:!?)]>\"'")
     checksum = fields.pop(CHECKSUM_KEY, None)

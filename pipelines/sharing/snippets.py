@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipelines.kinds import find_recipe_class
+from pipelines.methods.plugins import is_installed
+from pipelines.methods.recipe import parse_record
+from pipelines.methods.registry import all_methods
 from pipelines.sharing.links import format_value
 
 
@@ -13,7 +16,7 @@ def as_command(fields: Mapping[str, Any]) -> str:
     recipe_class = find_recipe_class(fields["kind"])
     knobs = recipe_class.knobs()
     arguments = []
-    flags = []
+    flags = [part for name in _plugin_files(fields) for part in ("--plugin", name)]
     for key, value in _settings_to_show(fields).items():
         knob = knobs[key]
         if knob.positional:
@@ -36,7 +39,17 @@ def as_python(fields: Mapping[str, Any]) -> str:
     """Return a program that runs a recipe and saves its result."""
     settings = {"kind": fields["kind"]} | _settings_to_show(fields)
     lines = "".join(f"    {key!r}: {value!r},\n" for key, value in settings.items())
-    return f"import pipelines\n\nresult = pipelines.run({{\n{lines}}})\npipelines.save(result)\n"
+    start = "import pipelines\n\n"
+    if loading := "".join(f"runpy.run_path({name!r})\n" for name in _plugin_files(fields)):
+        start = f"import runpy\n\n{start}{loading}"
+    return f"{start}result = pipelines.run({{\n{lines}}})\npipelines.save(result)\n"
+
+
+def _plugin_files(fields: Mapping[str, Any]) -> list[str]:
+    """Return the names of a recipe's plug-in files, without the host's folders."""
+    needed = parse_record(fields.get("methods"))
+    methods = [each for each in all_methods() if each.name in needed and not is_installed(each)]
+    return sorted({method.file.name for method in methods})
 
 
 def _settings_to_show(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -28,15 +28,17 @@ class DecodeResult:
 
 
 class _Knobs(BaseModel):
-    """Speech's sampling knobs, without the upper limits that suit only its own models."""
+    """Speech's sampling knobs, without the upper limits that suit only its own models.
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    The cuts' knobs are its extra fields.
+    """
+
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
     sampling: SamplingMode = "ras"
     temperature: float = Field(default=1.0, ge=0)
     top_k: NonNegativeInt = 25
     top_p: Share = 0.8
-    min_p: Share = 0.0
     ras_window: NonNegativeInt = 10
     ras_tau: Share = 0.1
     ras_variant: RasVariant = "cineforge"
@@ -64,9 +66,10 @@ def decode(
         input_ids: The prompt, as a list or a tensor, [T] or [1, T].
         inputs_embeds: Or the prompt as embeddings, [T, width] or [1, T, width].
         logits_processor: Called on the logits before each draw, as in transformers' `generate`.
-        knobs: Speech's `sampling`, `temperature`, `top_k`, `top_p`, `min_p`, `ras_window`,
-            `ras_tau`, `ras_variant`, `min_tokens`, `max_tokens`, `avoid_tokens`, `eos_tokens`,
-            `include_eos`, `kv_cache` and `seed`. With no seed, torch's global generator is used.
+        knobs: Speech's `sampling`, `temperature`, `top_k`, `top_p`, `ras_window`, `ras_tau`,
+            `ras_variant`, `min_tokens`, `max_tokens`, `avoid_tokens`, `eos_tokens`, `include_eos`,
+            `kv_cache` and `seed`, and those of its cuts, such as `min_p` or a plug-in's. With no
+            seed, torch's global generator is used.
     """
     import torch
 
@@ -85,18 +88,7 @@ def decode(
         avoid_tokens=settings.avoid_tokens,
         use_cache=settings.kv_cache,
     )
-    sampler = SpeechSampler(
-        mode=settings.sampling,
-        temperature=settings.temperature,
-        top_k=settings.top_k,
-        top_p=settings.top_p,
-        min_p=settings.min_p,
-        ras_window=settings.ras_window,
-        ras_tau=settings.ras_tau,
-        ras_variant=settings.ras_variant,
-        processors=as_processors(logits_processor),
-        prompt_ids=prompt.ids,
-    )
+    sampler = SpeechSampler(dict(settings), as_processors(logits_processor), prompt.ids)
     generator = torch.default_generator
     if settings.seed is not None:
         generator = torch.Generator().manual_seed(settings.seed)
@@ -107,14 +99,16 @@ def decode(
 
 
 def _check_knobs(given: dict[str, Any]) -> _Knobs:
-    recipe_knobs = SpeechSettings.knobs()
-    unknown = [key for key in given if key not in _Knobs.model_fields]
+    knobs = SpeechSettings.knobs()
+    cuts = SpeechSettings.method_knobs()
+    known = [*_Knobs.model_fields, *cuts.knobs]
+    unknown = [key for key in given if key not in known]
     if unknown:
-        raise InputError(
-            f"decode takes no {unknown[0]}. It takes: {', '.join(_Knobs.model_fields)}."
-        )
+        raise InputError(f"decode takes no {unknown[0]}. It takes: {', '.join(known)}.")
+    values = {key: knobs[key].normalise(value) for key, value in given.items()}
     try:
-        return _Knobs(**{key: recipe_knobs[key].normalise(value) for key, value in given.items()})
+        cut_values = cuts.check({key: values[key] for key in values.keys() & cuts.knobs})
+        return _Knobs(**values | cut_values)
     except ValidationError as failure:
-        sentences = [describe_error(error, {}, RECIPE_VERSION) for error in failure.errors()]
+        sentences = [describe_error(each, cuts.knobs, RECIPE_VERSION) for each in failure.errors()]
         raise InputError(" ".join(sentences)) from None

@@ -3,14 +3,12 @@
 Methods that need torch import it when they are called, so that making a recipe is instant.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-from pipelines.catalog import registry
 from pipelines.core.entry import ModelEntry
 from pipelines.core.events import Stream
 from pipelines.core.knobs import InputFile
-from pipelines.core.metrics import Metric
 from pipelines.core.recipe import RunOptions, Work
 from pipelines.core.traces import BYTES_PER_DRAW, Arrays
 from pipelines.files.clips import Clip
@@ -38,6 +36,7 @@ class SpeechRecipe(SpeechSettings):
     out_of_memory_advice = (
         "shorten the text or the clip, lower max_tokens, or turn on offload_model"
     )
+    all_metrics = METRICS
     trace_advice = "Shorten the text."
     input_files: ClassVar = {
         "voice": InputFile("voice clip", "voice.wav", placeholder=PLACEHOLDER_CLIP),
@@ -51,14 +50,6 @@ class SpeechRecipe(SpeechSettings):
         ),
     }
     inline_files: ClassVar = {"script": require_script_content}
-
-    @classmethod
-    def models(cls) -> list[ModelEntry]:
-        return registry.models("speech")
-
-    @classmethod
-    def model_loader(cls, entry: ModelEntry) -> Callable[..., Any]:
-        return entry.family.load
 
     def generate(self, options: RunOptions) -> Stream:
         from pipelines.runtime.state import RunState
@@ -110,10 +101,6 @@ class SpeechRecipe(SpeechSettings):
         from pipelines.speech.trace_arrays import to_arrays
 
         return to_arrays(trace, self)
-
-    @classmethod
-    def metrics(cls) -> dict[str, Metric]:
-        return {metric.name: metric for metric in METRICS}
 
     @classmethod
     def warm_up_recipe(cls, entry: ModelEntry) -> Self:

@@ -5,81 +5,70 @@ and a second draw is made from the whole distribution. That second draw is calle
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import get_args
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from pipelines.core.errors import GenerationError, InputError
 from pipelines.core.processors import LogitsProcessor
 from pipelines.core.recipe import RunOptions
 from pipelines.core.traces import LISTED_CANDIDATES, Candidates, Draw
-from pipelines.runtime.logits import process_logits
-from pipelines.runtime.truncation import (
-    apply_min_p,
-    apply_temperature,
-    entropy_bits,
-    nucleus_probs,
-    outside_top_k,
-)
-from pipelines.speech.settings import RasVariant, SamplingMode, SpeechSettings
+from pipelines.methods.chain import Chain, Scores, entropy_bits
+from pipelines.speech.settings import SpeechSettings
+
+# The knobs that a mode turns off.
+MODE_SETTINGS: dict[str, dict[str, float]] = {
+    "full": {"top_k": 0, "top_p": 1},
+    "top-k": {"top_p": 1},
+}
+NO_IDS = torch.zeros(1, 0, dtype=torch.long)
 
 
-@dataclass(frozen=True)
 class SpeechSampler:
-    """The sampling knobs of a speech recipe, as a function from logits to a token."""
+    """Speech's sampling knobs, as a function from logits to a token."""
 
-    mode: SamplingMode = "ras"
-    temperature: float = 1.0
-    top_k: int = 25
-    top_p: float = 0.8
-    ras_window: int = 10
-    ras_tau: float = 0.1
-    ras_variant: RasVariant = "cineforge"
-    min_p: float = 0.0
-    processors: Sequence[LogitsProcessor] = ()
-    prompt_ids: Sequence[int] = ()  # the processors see them before the history; RAS does not
-    lists_candidates: bool = False  # in each `Draw`, for a trace
+    def __init__(
+        self,
+        settings: Mapping[str, Any],
+        processors: Sequence[LogitsProcessor] = (),
+        prompt_ids: Sequence[int] = (),
+        lists_candidates: bool = False,
+    ) -> None:
+        """Take checked settings by key.
+
+        Args:
+            settings: A speech recipe's, or those of `pipelines.decode`.
+            processors: The caller's logits processors.
+            prompt_ids: The cuts see these before the history. RAS does not.
+            lists_candidates: Whether each `Draw` gets its candidates, for a trace.
+        """
+        self.mode = settings["sampling"]
+        self.ras_window: int = settings["ras_window"]
+        self.bans_repeat = settings["ras_variant"] == "cosyvoice"
+        self.prompt_ids = prompt_ids
+        self.lists_candidates = lists_candidates
+        is_greedy = self.mode == "greedy" or settings["temperature"] == 0
+        self.uses_ras = self.mode == "ras" and self.ras_window > 0 and not is_greedy
+        # How many times a token must be in the window, to be discarded. 25 * 0.28 is not quite 7.
+        self.repeat_threshold = math.ceil(round(self.ras_window * settings["ras_tau"], 9))
+
+        # A greedy run has no use for a temperature, so it lists the model's own distribution.
+        changes = {"temperature": 1} if is_greedy else MODE_SETTINGS.get(self.mode, {})
+        greedy_label = "greedy" if is_greedy else ""
+        self.chain = Chain("speech", {**settings, **changes}, processors, greedy_label)
 
     @classmethod
-    def from_settings(
-        cls, settings: SpeechSettings, options: RunOptions | None = None
-    ) -> "SpeechSampler":
+    def from_settings(cls, settings: SpeechSettings, options: RunOptions | None = None) -> Self:
         """Take a recipe's sampling knobs, and a run's logits processors."""
         options = options or RunOptions()
-        return cls(
-            mode=settings.sampling,
-            temperature=settings.temperature,
-            top_k=settings.top_k,
-            top_p=settings.top_p,
-            ras_window=settings.ras_window,
-            ras_tau=settings.ras_tau,
-            ras_variant=settings.ras_variant,
-            min_p=settings.min_p,
-            processors=options.logits_processors,
-            lists_candidates=options.trace,
-        )
-
-    def __post_init__(self) -> None:
-        choices = {"mode": get_args(SamplingMode), "ras_variant": get_args(RasVariant)}
-        for name, allowed in choices.items():
-            value = getattr(self, name)
-            if value not in allowed:
-                raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}.")
-        for name in ("temperature", "top_k", "top_p", "min_p", "ras_window", "ras_tau"):
-            value = getattr(self, name)
-            if not value >= 0:  # which NaN is not, either
-                raise InputError(f"{name} must be at least 0, not {value}.")
+        return cls(settings.by_key(), options.logits_processors, lists_candidates=options.trace)
 
     def __call__(self, logits: Tensor, history: Sequence[int], generator: torch.Generator) -> Draw:
         """Sample from logits [vocab] on the CPU, which have -inf on any forbidden tokens."""
-        if self.processors:
-            logits = self._process(logits, history)
-        probs = self.first_draw_probs(logits)
+        scores = self.scores(logits, history)
+        probs = scores.final[0].softmax(-1)
         # Upstream draws among the kept tokens alone, likeliest first. Doing the same here makes a
         # seed give upstream's tokens.
         kept = probs.nonzero()[:, 0]
@@ -88,80 +77,53 @@ class SpeechSampler:
         token = int(kept[_sample(probs[kept], generator)])
 
         window = tuple(history[-self.ras_window :]) if self.uses_ras else ()
-        candidates = self._list_candidates(logits, len(kept)) if self.lists_candidates else None
+        candidates = self._list_candidates(scores, len(kept)) if self.lists_candidates else None
         if not self.is_repeated(token, history):
             return Draw(token, window=window, candidates=candidates)
-        second_token = _sample(self.fallback_probs(logits, token), generator)
+        second_token = _sample(self.fallback_probs(scores.tempered[0], token), generator)
         return Draw(second_token, discarded=token, window=window, candidates=candidates)
 
-    @property
-    def is_greedy(self) -> bool:
-        """Whether the likeliest token is taken, whatever the cuts are."""
-        return self.mode == "greedy" or self.temperature == 0
-
-    @property
-    def uses_ras(self) -> bool:
-        """Whether a repeated token is drawn again."""
-        return self.mode == "ras" and self.ras_window > 0 and self.temperature > 0
-
-    @property
-    def repeat_threshold(self) -> int:
-        """How many times a token must be in the window, for RAS to discard it."""
-        return math.ceil(round(self.ras_window * self.ras_tau, 9))  # 25 * 0.28 is not quite 7
-
-    def first_draw_probs(self, logits: Tensor) -> Tensor:
-        """Return the distribution after temperature, this mode's top-k and top-p, and min-p."""
-        if self.is_greedy:
-            return F.one_hot(logits.argmax(), len(logits)).float()
-        return self._cut(apply_temperature(logits, self.temperature).softmax(-1))
-
-    def count_kept(self, candidates: Candidates) -> int:
-        """Return how many of a token's listed candidates this sampler's cuts would keep."""
-        if self.is_greedy:
-            return 1
-        return int(self._cut(torch.tensor(candidates.probs)).count_nonzero())
+    def scores(self, logits: Tensor, history: Sequence[int]) -> Scores:
+        """Pass logits [vocab] through the chain of cuts."""
+        input_ids = NO_IDS
+        if self.chain.early or not self.chain.is_built_in:  # our other cuts read none
+            input_ids = torch.tensor([[*self.prompt_ids, *history]], dtype=torch.long)
+        return self.chain(input_ids, logits[None])
 
     def is_repeated(self, token: int, history: Sequence[int]) -> bool:
         """Whether RAS is on, and this token fills at least `ras_tau` of the recent window."""
         return self.uses_ras and history[-self.ras_window :].count(token) >= self.repeat_threshold
 
-    def fallback_probs(self, logits: Tensor, discarded: int) -> Tensor:
+    def fallback_probs(self, tempered: Tensor, discarded: int) -> Tensor:
         """Return the distribution of RAS's second draw. CosyVoice's leaves the first token out."""
-        scores = apply_temperature(logits, self.temperature)
-        has_other_tokens = scores.isfinite().sum() > 1
-        if self.ras_variant == "cosyvoice" and has_other_tokens:
-            scores[discarded] = -torch.inf
-        return scores.softmax(-1)
+        if self.bans_repeat and tempered.isfinite().sum() > 1:
+            tempered = tempered.clone()
+            tempered[discarded] = -torch.inf
+        return tempered.softmax(-1)
 
-    def _cut(self, probs: Tensor) -> Tensor:
-        if self.mode == "full":
-            return apply_min_p(probs, self.min_p)
+    def preview_cut(self, candidates: Candidates) -> Candidates:
+        """Return another run's candidates, as our own cuts after temperature would leave them."""
+        listed = torch.tensor(candidates.probs)
+        # Top-p counts the unlisted tokens too. Each of these stand-ins is below the last listed.
+        rest = max(0, 1 - float(listed.sum()))
+        stand_ins = int(min(rest / listed[-1], 2**18)) + 1 if listed[-1] else 0
+        scores = torch.cat([listed, listed.new_full([stand_ins], rest) / stand_ins]).log()[None]
+        kept, cut_by = int(listed.count_nonzero()), ""
+        for link in self.chain.late:
+            scores = link.function(NO_IDS, scores) if link.is_built_in else scores
+            left = int(scores[0, : len(listed)].isfinite().sum())
+            kept, cut_by = (left, link.label) if left < kept else (kept, cut_by)
+        return candidates._replace(kept=kept, cut_by=cut_by)
 
-        top_p = 1.0 if self.mode == "top-k" else self.top_p
-        candidates = (~outside_top_k(probs, self.top_k)).nonzero()[:, 0]  # sorting all is slow
-        kept_probs = nucleus_probs(probs[candidates], top_k=self.top_k, top_p=top_p)
-        kept_probs = apply_min_p(kept_probs, self.min_p)
-        return torch.zeros_like(probs).index_copy_(0, candidates, kept_probs)
-
-    def _process(self, logits: Tensor, history: Sequence[int]) -> Tensor:
-        """Apply the logits processors. They cannot bring back a token that is forbidden."""
-        input_ids = torch.tensor([[*self.prompt_ids, *history]], dtype=torch.long)
-        scores = process_logits(self.processors, input_ids, logits[None])[0]
-        scores = scores.masked_fill(logits == -torch.inf, -torch.inf)
-        if scores.max() == -torch.inf:
-            raise GenerationError(
-                "The logits processor left only tokens that are avoided, or that would end the "
-                "speech before its minimum length."
-            )
-        return scores
-
-    def _list_candidates(self, logits: Tensor, kept: int) -> Candidates:
-        # A greedy run has no use for a temperature, so it lists the model's own distribution.
-        probs = apply_temperature(logits, 1 if self.is_greedy else self.temperature).softmax(-1)
-        best = probs.topk(LISTED_CANDIDATES)
+    def _list_candidates(self, scores: Scores, kept: int) -> Candidates:
+        probs = scores.tempered[0].softmax(-1)
+        ids = probs.topk(LISTED_CANDIDATES).indices
+        if not self.chain.is_built_in:  # a user's cut need not keep the likeliest
+            ids = ids[scores.final[0, ids].isinf().argsort(stable=True)]
+        cut_by = self.chain.last_cut(scores.count_left(slice(0, 1))[0].tolist())
         # Copies, because an array that shares a tensor's memory keeps the tensor alive.
-        tokens = best.indices.numpy().astype(np.int32)
-        return Candidates(tokens, best.values.numpy().copy(), entropy_bits(probs), kept)
+        listed = ids.numpy().astype(np.int32), probs[ids].numpy().copy()
+        return Candidates(*listed, float(entropy_bits(probs)), kept, cut_by)
 
 
 def _sample(probs: Tensor, generator: torch.Generator) -> int:

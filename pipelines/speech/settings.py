@@ -16,10 +16,10 @@ from pydantic import (
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import Range, knob
 from pipelines.core.processors import PROCESSED_MARK
-from pipelines.core.recipe import Recipe
 from pipelines.files.clips import Clip
 from pipelines.files.faces import Faces
 from pipelines.files.video import Video
+from pipelines.methods.recipe import MethodRecipe
 from pipelines.speech.layout import TokenRows, id_rows, marked_speakers, placed_cues
 from pipelines.speech.script import Cue, load_script, parse_script, speaker_names
 from pipelines.speech.segments import parse_segments
@@ -95,7 +95,7 @@ SpeakersField = Annotated[
 ]
 
 
-class SpeechSettings(Recipe):
+class SpeechSettings(MethodRecipe):
     """The part of `SpeechRecipe` that its pipelines read."""
 
     optional = (
@@ -273,12 +273,6 @@ class SpeechSettings(Recipe):
         False,
         "Stream",
         "Make the sound in chunks, and start it after the first. It differs from unstreamed sound.",
-    )
-    min_p: float = knob(
-        0.0,
-        "Keep close rivals (min-p)",
-        "Cut tokens below this share of the best one's chance.",
-        Range(0, 1, 0.01),
     )
 
     @property

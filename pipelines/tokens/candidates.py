@@ -1,28 +1,20 @@
-"""What a cell of a traced picture might have been, under the run's settings or under others."""
+"""What a cell of a traced picture might have been, as the run had it or with some knobs moved."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from pipelines.core.traces import TokensTrace
-from pipelines.runtime.truncation import (
-    apply_min_p,
-    apply_temperature,
-    entropy_bits,
-    llamagen_probs,
-)
+from pipelines.tokens.sampler import Sampler
 from pipelines.tokens.settings import TokensSettings
-
-# The knob that removes tokens from a draw.
-Cut = Literal["top_k", "top_p", "min_p", "temperature", "greedy"]
 
 
 class Candidate(NamedTuple):
     """One token that a cell might have had."""
 
     token: int
-    rank: int  # by `guided_prob`, from 0
+    rank: int  # from 0: by `sampling_prob`, and among the cut tokens by `guided_prob`
     unguided_prob: float  # after temperature
     guided_prob: float  # after guidance and temperature, before any cut
     sampling_prob: float  # of being drawn, once the cut tokens are gone
@@ -31,83 +23,43 @@ class Candidate(NamedTuple):
 class CellDistribution(NamedTuple):
     """The distribution that one cell's token is drawn from."""
 
-    candidates: list[Candidate]  # every token, likeliest first
+    candidates: list[Candidate]  # every token, by rank
     kept: int  # how many of the first candidates stay in the draw
-    cut_by: Cut | None  # the knob that sets that number; None if every token stays
+    cut_by: str  # the cut that sets that number, such as "top-p 0.9"; empty if every token stays
 
 
 def describe_cell(trace: TokensTrace, cell: int, settings: TokensSettings) -> CellDistribution:
-    """Apply some settings' guidance, temperature and cuts to a cell's recorded logits."""
-    cells = slice(cell, cell + 1)
-    guided = guided_logits(trace, cells, settings)[0]
-    guided_probs = tempered_probs(guided, settings)
-    unguided_probs = tempered_probs(torch.tensor(trace.conditional_logits[cell]), settings)
+    """Return what the run with these settings recorded for a cell."""
+    recorded = (trace.conditional_logits, trace.guided_logits, trace.final_scores)
+    conditional, guided, final = (torch.tensor(each[cell]).float() for each in recorded)
+    candidates = _rank(conditional, guided, final, settings)
+    return CellDistribution(candidates, trace.kept[cell], trace.cut_by[cell])
+
+
+def preview_cell(
+    trace: TokensTrace, cell: int, settings: TokensSettings, guide_again: bool = True
+) -> CellDistribution:
+    """Pass a cell's recorded logits through the sampler of other settings."""
+    sampler = Sampler(settings, len(trace.tokens))
+    conditional, unconditional, guided = (
+        torch.tensor(each[None, cell : cell + 1]).float()
+        for each in (trace.conditional_logits, trace.unconditional_logits, trace.guided_logits)
+    )
+    if guide_again:
+        is_guided = settings.is_guided and unconditional.numel()
+        guided = sampler.guide(conditional, unconditional if is_guided else None, cell)
+    scores = sampler.chain(torch.tensor([trace.tokens[:cell]], dtype=torch.long), guided[0])
+    (counts,) = scores.count_left(slice(0, 1)).tolist()
+    candidates = _rank(conditional[0, 0], guided[0, 0], scores.final[0], settings)
+    return CellDistribution(candidates, counts[-1], sampler.chain.last_cut(counts))
+
+
+def _rank(
+    conditional: Tensor, guided: Tensor, final: Tensor, settings: TokensSettings
+) -> list[Candidate]:
     order = guided.argsort(descending=True, stable=True)
-
-    kept, cut_by = _find_cut(guided, settings)
-    sampling_probs = guided_probs[order]
-    sampling_probs[kept:] = 0
-    sampling_probs /= sampling_probs.sum()
-
-    columns = (order, unguided_probs[order], guided_probs[order], sampling_probs)
-    rows = zip(*(column.tolist() for column in columns), strict=True)
-    candidates = [Candidate(token, rank, *probs) for rank, (token, *probs) in enumerate(rows)]
-    return CellDistribution(candidates, kept, cut_by)
-
-
-def cell_entropies(trace: TokensTrace, settings: TokensSettings) -> list[float]:
-    """Return each cell's entropy in bits, after guidance and temperature and before any cut."""
-    entropies = []
-    for cell in range(len(trace.tokens)):
-        probs = tempered_probs(guided_logits(trace, slice(cell, cell + 1), settings), settings)
-        entropies.append(entropy_bits(probs))
-    return entropies
-
-
-def cell_kept_counts(trace: TokensTrace, settings: TokensSettings) -> list[int]:
-    """Return how many tokens the cuts leave in each cell's draw."""
-    cells = (slice(cell, cell + 1) for cell in range(len(trace.tokens)))
-    return [_find_cut(guided_logits(trace, cell, settings)[0], settings)[0] for cell in cells]
-
-
-def guided_logits(trace: TokensTrace, cells: slice, settings: TokensSettings) -> Tensor:
-    """Return some cells' logits [cells, vocab] after guidance. All or none of them must have it."""
-    conditional = torch.tensor(trace.conditional_logits[cells]).float()
-    unconditional = torch.tensor(trace.unconditional_logits[cells]).float()
-    if settings.cfg <= 1 or not len(unconditional):  # as in the decode loop, guidance is off
-        return conditional
-    return unconditional + settings.cfg * (conditional - unconditional)
-
-
-def tempered_probs(logits: Tensor, settings: TokensSettings) -> Tensor:
-    """Return the distribution after temperature, and before any cut."""
-    # A greedy run has no use for a temperature, so it is shown the model's own distribution.
-    temperature = 1 if settings.greedy else settings.temperature or 1
-    return apply_temperature(logits, temperature).softmax(-1)
-
-
-def _find_cut(logits: Tensor, settings: TokensSettings) -> tuple[int, Cut | None]:
-    """Return how many tokens stay in the draw, and which knob decides that."""
-    if settings.greedy:
-        return 1, "greedy"
-    if settings.temperature == 0:
-        return 1, "temperature"
-    if settings.top_k == 1:
-        return 1, "top_k"
-    if settings.top_p == 0:
-        return 1, "top_p"
-
-    def count_kept(top_p: float, min_p: float) -> int:
-        probs = llamagen_probs(logits, settings.temperature, settings.top_k, top_p)
-        return int(apply_min_p(probs, min_p).count_nonzero())
-
-    after_top_k = count_kept(top_p=1, min_p=0)
-    after_top_p = count_kept(settings.top_p, min_p=0)
-    after_min_p = count_kept(settings.top_p, settings.min_p)
-    if after_min_p < after_top_p:
-        return after_min_p, "min_p"
-    if after_top_p < after_top_k:
-        return after_top_p, "top_p"
-    if 0 < settings.top_k < len(logits):
-        return max(after_top_k, settings.top_k), "top_k"  # more than k, if there are ties
-    return len(logits), None
+    order = order[final[order].argsort(descending=True, stable=True)]
+    temperature = settings.listed_temperature
+    probs = [each.softmax(-1) for each in (conditional / temperature, guided / temperature, final)]
+    rows = zip(order.tolist(), *(each[order].tolist() for each in probs), strict=True)
+    return [Candidate(token, rank, *chances) for rank, (token, *chances) in enumerate(rows)]

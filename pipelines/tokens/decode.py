@@ -6,50 +6,46 @@ it was right. The other samples become the next pass's drafts.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from pipelines.backend.cache import KVCache
-from pipelines.backend.device import copy_to_device
-from pipelines.core.processors import LogitsProcessor
 from pipelines.models.token_network import Prefix, TokenNetwork, concatenate_prefixes
-from pipelines.runtime.logits import process_logits
-from pipelines.tokens.sampler import Sampler
+from pipelines.tokens.sampler import Sample, Sampler
+from pipelines.tokens.settings import TokensSettings
 
 
 class DecodeStep(NamedTuple):
     """The n cells that one forward pass settled, in each of B pictures."""
 
     tokens: Tensor  # [B, n]
-    logits: Tensor  # [B, n, vocab], after guidance and any logits processor
-    conditional_logits: Tensor  # the same before both
+    conditional_logits: Tensor  # [B, n, vocab]
     unconditional_logits: Tensor | None  # None while guidance is off
+    first_sample: Sample  # of the first recipe, with any drafts that were wrong after the n cells
 
 
 def decode(
     network: TokenNetwork,
     conditional: Prefix,
     unconditional: Prefix,
-    sampler: Sampler,
-    cfg: float | Sequence[float],
-    cfg_interval: int,
+    samplers: Sequence[Sampler],
     window: int = 1,
-    processors: Sequence[LogitsProcessor] = (),
 ) -> Iterator[DecodeStep]:
     """Fill a batch of grids row by row, and yield after each forward pass.
 
-    `cfg` is one scale for all pictures, or one for each. `window` is the most cells that a pass
+    Each sampler takes the rows of its recipe's pictures. `window` is the most cells that a pass
     samples. At 1 there are no drafts, and nothing here waits for the device.
     """
-    if processors:
-        window = 1  # a processor may keep state, so it must see each cell once, and no draft
+    if not all(sampler.can_speculate for sampler in samplers):
+        window = 1
     batch_size = len(conditional.vectors)
     cell_count = network.grid**2
-    scales = torch.tensor(cfg, dtype=torch.float32).view(-1, 1, 1)
-    guided_cells = _count_guided_cells(float(scales.max()), cfg_interval, cell_count)
-    scales = copy_to_device(scales, conditional.vectors.device)
+    guided_cells = _count_guided_cells(samplers[0].settings, cell_count)
+    ends = accumulate((sampler.settings.count for sampler in samplers), initial=0)
+    row_slices = [slice(*bounds) for bounds in pairwise(ends)]
 
     # While guidance is on, the batch has each picture twice: conditional, then unconditional.
     prefix = concatenate_prefixes([conditional, unconditional]) if guided_cells else conditional
@@ -63,22 +59,25 @@ def decode(
     while True:
         logits = network.forward_cached(x, prefix, rotation, cache, 1 + drafts).float()
         conditional_logits = logits[:batch_size]
-        unconditional_logits = None
-        if done < guided_cells:
-            unconditional_logits = logits[batch_size:]
-            logits = unconditional_logits + scales * (conditional_logits - unconditional_logits)
-        if processors:
-            logits = process_logits(processors, grid[:, :done], logits[:, 0])[:, None]
-        tokens = sampler(logits, done)
+        unconditional_logits = logits[batch_size:] if done < guided_cells else None
+        samples = [
+            sampler(
+                conditional_logits[rows],
+                None if unconditional_logits is None else unconditional_logits[rows],
+                grid[rows, :done],
+            )
+            for sampler, rows in zip(samplers, row_slices, strict=True)
+        ]
+        tokens = torch.cat([sample.tokens for sample in samples])
 
         right_drafts = _count_right_drafts(grid[:, done : done + drafts], tokens[:, :-1])
         cache.drop_last(drafts - right_drafts)
         accepted = slice(0, right_drafts + 1)
         yield DecodeStep(
             tokens[:, accepted],
-            logits[:, accepted],
             conditional_logits[:, accepted],
             None if unconditional_logits is None else unconditional_logits[:, accepted],
+            samples[0],
         )
 
         sampled_until = done + drafts + 1
@@ -98,13 +97,13 @@ def decode(
         x = network.tok_embeddings(grid[:, done - 1 : done + drafts].repeat(copies, 1))
 
 
-def _count_guided_cells(cfg: float, cfg_interval: int, cell_count: int) -> int:
+def _count_guided_cells(settings: TokensSettings, cell_count: int) -> int:
     """Return how many of the first cells get guidance. An interval N means N + 2, as upstream."""
-    if cfg <= 1:
+    if not settings.is_guided:
         return 0
-    if cfg_interval < 0:
+    if settings.cfg_interval < 0:
         return cell_count
-    return min(cfg_interval + 2, cell_count)
+    return min(settings.cfg_interval + 2, cell_count)
 
 
 def _count_right_drafts(drafts: Tensor, samples: Tensor) -> int:

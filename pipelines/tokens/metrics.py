@@ -1,4 +1,4 @@
-"""What a sweep can measure in an image-token run. Torch is imported only to measure."""
+"""What a sweep can measure in an image-token run."""
 
 from statistics import fmean
 
@@ -6,12 +6,11 @@ from pipelines.core.metrics import SECONDS, Metric, ResultMetric
 from pipelines.core.picture_metrics import PICTURE_METRICS
 from pipelines.core.traces import TokensTrace
 from pipelines.tokens.result import TokensResult
-from pipelines.tokens.settings import TokensSettings
 
 
-def _trace_and_settings(result: TokensResult) -> tuple[TokensTrace, TokensSettings]:
-    assert isinstance(result.trace, TokensTrace) and isinstance(result.recipe, TokensSettings)
-    return result.trace, result.recipe
+def _trace(result: TokensResult) -> TokensTrace:
+    assert isinstance(result.trace, TokensTrace)
+    return result.trace
 
 
 def _forward_passes(result: TokensResult) -> int:
@@ -19,15 +18,11 @@ def _forward_passes(result: TokensResult) -> int:
 
 
 def _mean_entropy(result: TokensResult) -> float:
-    from pipelines.tokens.candidates import cell_entropies
-
-    return fmean(cell_entropies(*_trace_and_settings(result)))
+    return fmean(_trace(result).entropies)
 
 
 def _mean_tokens_kept(result: TokensResult) -> float:
-    from pipelines.tokens.candidates import cell_kept_counts
-
-    return fmean(cell_kept_counts(*_trace_and_settings(result)))
+    return fmean(_trace(result).kept)
 
 
 METRICS: tuple[Metric, ...] = (

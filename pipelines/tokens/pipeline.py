@@ -20,7 +20,7 @@ from pipelines.tokens.decode import DecodeStep, decode
 from pipelines.tokens.family import TokenModel, family_of
 from pipelines.tokens.forcing import require_on_grid
 from pipelines.tokens.result import TokensResult
-from pipelines.tokens.sampler import combine_samplers, make_sampler
+from pipelines.tokens.sampler import Sampler
 from pipelines.tokens.settings import TokensSettings
 from pipelines.tokens.tracing import Tracer
 
@@ -36,12 +36,13 @@ def generate(batch: Sequence[TokensSettings], options: RunOptions) -> Stream:
 @torch.inference_mode()
 def _generate(batch: Sequence[TokensSettings], runs: Sequence[RunState]) -> Stream:
     run = runs[0]  # it holds the lease and the timings for them all
-    tracer = Tracer(run.options) if run.options.trace else None
     with POOL.lease(run) as model:
-        with run.time_stage("condition"):
-            steps = _start_decoding(model, batch, runs)
-
         side = model.network.grid
+        samplers = [Sampler(each, side**2, run.options.logits_processors) for each in batch]
+        tracer = Tracer(samplers[0].chain, run.options.full_trace) if run.options.trace else None
+        with run.time_stage("condition"):
+            steps = _start_decoding(model, samplers, runs)
+
         previews = PreviewScheduler(
             run.options.previews, shows_every_quarter=run.recipe.entry.built_in
         )
@@ -55,7 +56,8 @@ def _generate(batch: Sequence[TokensSettings], runs: Sequence[RunState]) -> Stre
         for step in run.time_iteration("sample", steps):
             forward_passes += 1
             grids[:, cells_done : cells_done + step.tokens.shape[1]] = step.tokens
-            largest_logits.append(step.logits.max())
+            branches = (step.conditional_logits, step.unconditional_logits)
+            largest_logits += [logits.max() for logits in branches if logits is not None]
             if tracer:
                 tracer.record(step)
             cells_done += step.tokens.shape[1]
@@ -89,9 +91,10 @@ def _generate(batch: Sequence[TokensSettings], runs: Sequence[RunState]) -> Stre
 
 
 def _start_decoding(
-    model: TokenModel, batch: Sequence[TokensSettings], runs: Sequence[RunState]
+    model: TokenModel, samplers: Sequence[Sampler], runs: Sequence[RunState]
 ) -> Iterator[DecodeStep]:
     """Embed every recipe's condition, and return the decode loop over all their pictures."""
+    batch = [sampler.settings for sampler in samplers]
     for settings in batch:
         require_on_grid(settings.force, model.network.grid**2, model.network.vocab_size)
     family = family_of(batch[0].entry)
@@ -99,16 +102,12 @@ def _start_decoding(
         family.embed_condition(model, settings, run)
         for settings, run in zip(batch, runs, strict=True)
     ]
-    samplers = [make_sampler(settings) for settings in batch]
     return decode(
         model.network,
         conditional=concatenate_prefixes([conditional for conditional, _ in prefixes]),
         unconditional=concatenate_prefixes([unconditional for _, unconditional in prefixes]),
-        sampler=combine_samplers(samplers, [settings.count for settings in batch]),
-        cfg=[settings.cfg for settings in batch for _ in range(settings.count)],
-        cfg_interval=batch[0].cfg_interval,
+        samplers=samplers,
         window=SPECULATIVE_WINDOW if batch[0].speculative else 1,
-        processors=runs[0].options.logits_processors,
     )
 
 

@@ -3,13 +3,11 @@
 Methods that need torch import it when they are called, so that making a recipe is instant.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
-from pipelines.catalog import registry
 from pipelines.core.entry import ModelEntry
 from pipelines.core.events import Stream
-from pipelines.core.metrics import Metric
 from pipelines.core.recipe import MAX_COUNT, RunOptions, Work
 from pipelines.core.traces import Arrays
 from pipelines.tokens.family import family_of
@@ -29,15 +27,8 @@ class TokensRecipe(TokensSettings):
     description = "Draw a class or a prompt as image tokens (LlamaGen)."
     output_suffix = ".png"
     out_of_memory_advice = "lower count or precision, or turn on offload_model"
+    all_metrics = METRICS
     trace_advice = "Choose a model that draws a smaller picture."
-
-    @classmethod
-    def models(cls) -> list[ModelEntry]:
-        return registry.models("tokens")
-
-    @classmethod
-    def model_loader(cls, entry: ModelEntry) -> Callable[..., Any]:
-        return entry.family.load
 
     def generate(self, options: RunOptions) -> Stream:
         from pipelines.tokens.pipeline import generate
@@ -46,7 +37,7 @@ class TokensRecipe(TokensSettings):
 
     def batch_key(self) -> object:
         # These decide the shape of each forward pass. Every other knob may differ from row to row.
-        return self.cfg > 1, self.cfg_interval, self.speculative
+        return self.is_guided, self.cfg_interval, self.speculative, self.methods
 
     @classmethod
     def generate_batch(cls, recipes: Sequence[Self]) -> Stream:
@@ -82,10 +73,6 @@ class TokensRecipe(TokensSettings):
         from pipelines.tokens.trace_arrays import to_arrays
 
         return to_arrays(trace, self)
-
-    @classmethod
-    def metrics(cls) -> dict[str, Metric]:
-        return {metric.name: metric for metric in METRICS}
 
     @classmethod
     def warm_up_recipe(cls, entry: ModelEntry) -> Self:

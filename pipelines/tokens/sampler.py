@@ -1,74 +1,83 @@
-"""Sampling image tokens from their logits."""
+"""From both branches' logits to image tokens: guidance, the chain of cuts, and the draw."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from pipelines.backend.device import copy_to_device
-from pipelines.runtime.truncation import apply_min_p, llamagen_probs
+from pipelines.core.processors import LogitsProcessor
+from pipelines.methods.calling import bind
+from pipelines.methods.chain import Chain, Scores
+from pipelines.methods.method import Step
 from pipelines.tokens.settings import TokensSettings
 
-# Takes logits [B, n, vocab] and the index of the first of their n cells. Returns tokens [B, n].
-Sampler = Callable[[Tensor, int], Tensor]
+
+class Sample(NamedTuple):
+    """The tokens of n cells in each of a recipe's B pictures, and what they were drawn from."""
+
+    tokens: Tensor  # [B, n]
+    guided_logits: Tensor  # [B, n, vocab]
+    scores: Scores  # [B * n, vocab], picture by picture
 
 
-def make_sampler(settings: TokensSettings) -> Sampler:
-    """Return the sampler for a recipe's pictures."""
-    sampler: Sampler = greedy_sampler
-    if not settings.is_greedy:
-        sampler = RandomSampler(
-            seeds=range(settings.seed, settings.seed + settings.count),
-            temperature=settings.temperature,
-            top_k=settings.top_k,
-            top_p=settings.top_p,
-            min_p=settings.min_p,
-        )
-    return with_forced_cells(sampler, dict(settings.force)) if settings.force else sampler
+class Sampler:
+    """Samples one recipe's pictures, each from its own seed.
 
-
-def with_forced_cells(sampler: Sampler, forced_tokens: Mapping[int, int]) -> Sampler:
-    """Return a sampler that puts a given token in some cells.
-
-    Those cells are still sampled first, so that every later cell gets the noise it would have had.
-    """
-
-    def sample(logits: Tensor, first_cell: int) -> Tensor:
-        tokens = sampler(logits, first_cell)
-        for offset in range(tokens.shape[1]):
-            if first_cell + offset in forced_tokens:
-                tokens[:, offset] = forced_tokens[first_cell + offset]
-        return tokens
-
-    return sample
-
-
-def greedy_sampler(logits: Tensor, first_cell: int) -> Tensor:
-    """Take the likeliest token."""
-    return logits.argmax(-1)
-
-
-class RandomSampler:
-    """Samples with temperature, top-k, top-p and min-p. Each picture of the batch has its own seed.
-
-    Each cell gets one vector of noise, however often it is sampled. So neither speculation nor the
-    rest of the batch changes a picture's tokens.
+    Each cell gets one vector of noise, however often it is sampled, and also if it is forced. So
+    neither speculation nor the rest of the batch changes a picture's tokens.
     """
 
     def __init__(
-        self, seeds: Sequence[int], temperature: float, top_k: int, top_p: float, min_p: float = 0
+        self, settings: TokensSettings, cell_count: int, processors: Sequence[LogitsProcessor] = ()
     ) -> None:
-        self.generators = [torch.Generator().manual_seed(seed) for seed in seeds]
-        self.temperature = temperature
-        self.top_k = top_k
-        self.top_p = top_p
-        self.min_p = min_p
+        self.settings = settings
+        self.cell_count = cell_count
+        values = settings.by_key() | {"temperature": settings.listed_temperature}
+        self._is_greedy = bool(settings.greedy_label)
+        self.chain = Chain("tokens", values, processors, settings.greedy_label)
+        self._rule = settings.method("guidance")
+        self._guide_cell = bind(self._rule, settings)
+        self._rule_state: dict[Any, Any] = {}
+        self._forced_tokens = dict(settings.force)
+        seeds = range(settings.seed, settings.seed + settings.count)
+        self._generators = [torch.Generator().manual_seed(seed) for seed in seeds]
         self._noise: dict[int, Tensor] = {}  # [B, vocab], for the cells not yet accepted
 
-    def __call__(self, logits: Tensor, first_cell: int) -> Tensor:
-        probs = llamagen_probs(logits, self.temperature, top_k=self.top_k, top_p=self.top_p)
-        probs = apply_min_p(probs, self.min_p)
-        return sample_with_noise(probs, self._noise_for(logits, first_cell))
+    @property
+    def can_speculate(self) -> bool:
+        """Whether it may be given drafts. A user's code may keep state, so it gets none."""
+        return self.chain.is_built_in and self._rule.is_built_in
+
+    def __call__(self, conditional: Tensor, unconditional: Tensor | None, before: Tensor) -> Sample:
+        """Sample the n cells of logits [B, n, vocab], which follow the tokens `before` [B, m]."""
+        first_cell = before.shape[1]
+        guided = self.guide(conditional, unconditional, first_cell)
+        scores = self.chain(before, guided.flatten(0, 1))
+        final = scores.final.view(guided.shape)
+        if self._is_greedy:
+            tokens = final.argmax(-1)
+        else:
+            tokens = sample_with_noise(final.softmax(-1), self._noise_for(final, first_cell))
+        for offset in range(tokens.shape[1]):
+            if first_cell + offset in self._forced_tokens:
+                tokens[:, offset] = self._forced_tokens[first_cell + offset]
+        return Sample(tokens, guided, scores)
+
+    def guide(self, conditional: Tensor, unconditional: Tensor | None, first_cell: int) -> Tensor:
+        """Mix the branches' logits [B, n, vocab]. With no second branch, guidance is off."""
+        if unconditional is None:
+            return conditional
+        scale = self.settings.cfg
+        if self._rule.name == "cfg":  # it is the same in every cell, so one call does them all
+            return self._guide_cell(conditional, unconditional, scale, None)
+        cells = []
+        for offset in range(conditional.shape[1]):
+            step = Step(first_cell + offset, self.cell_count, state=self._rule_state)
+            branches = conditional[:, offset], unconditional[:, offset]
+            cells.append(self._guide_cell(*branches, scale, step))
+        return torch.stack(cells, dim=1)
 
     def _noise_for(self, logits: Tensor, first_cell: int) -> Tensor:
         """Return noise in the shape of the logits, drawing it for the cells that are new."""
@@ -77,21 +86,9 @@ class RandomSampler:
         self._noise = {cell: noise for cell, noise in self._noise.items() if cell >= first_cell}
         for cell in cells:
             if cell not in self._noise:
-                rows = [exponential_noise(vocab_size, generator) for generator in self.generators]
+                rows = [exponential_noise(vocab_size, generator) for generator in self._generators]
                 self._noise[cell] = copy_to_device(torch.stack(rows), logits.device)
         return torch.stack([self._noise[cell] for cell in cells], dim=1)
-
-
-def combine_samplers(samplers: Sequence[Sampler], row_counts: Sequence[int]) -> Sampler:
-    """Return a sampler for a batch of several recipes, each of which samples its own rows."""
-    if len(samplers) == 1:
-        return samplers[0]
-
-    def sample(logits: Tensor, first_cell: int) -> Tensor:
-        parts = zip(samplers, logits.split(list(row_counts)), strict=True)
-        return torch.cat([sampler(rows, first_cell) for sampler, rows in parts])
-
-    return sample
 
 
 def exponential_noise(size: int, generator: torch.Generator) -> Tensor:

@@ -12,7 +12,8 @@ from pydantic import (
 
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import Range, knob
-from pipelines.core.recipe import MAX_COUNT, Recipe
+from pipelines.core.recipe import MAX_COUNT
+from pipelines.methods.recipe import MethodRecipe
 from pipelines.tokens.class_names import find_class
 from pipelines.tokens.forcing import ForcedCell, parse_forced_cells
 
@@ -25,7 +26,7 @@ ForceField = Annotated[
 ]
 
 
-class TokensSettings(Recipe):
+class TokensSettings(MethodRecipe):
     """The part of `TokensRecipe` that its pipeline reads."""
 
     optional = ("prompt", "class")
@@ -83,17 +84,27 @@ class TokensSettings(Recipe):
         "CELL=TOKEN puts a token in a cell, in place of sampling it. Cells count from 0.",
         repeatable=True,
     )
-    min_p: float = knob(
-        0.0,
-        "Keep close rivals (min-p)",
-        "Cut tokens below this share of the best one's chance.",
-        Range(0, 1, 0.01),
-    )
 
     @property
-    def is_greedy(self) -> bool:
-        """Internal: whether any knob leaves only the likeliest token to draw."""
-        return self.greedy or self.temperature == 0 or self.top_k == 1 or self.top_p == 0
+    def greedy_label(self) -> str:
+        """Internal: the knob that leaves only the likeliest token to draw, if one does."""
+        labels = {
+            "greedy": self.greedy,
+            "temperature 0": self.temperature == 0,
+            "top-k 1": self.top_k == 1,
+            "top-p 0": self.top_p == 0,
+        }
+        return next((label for label, applies in labels.items() if applies), "")
+
+    @property
+    def listed_temperature(self) -> float:
+        """Internal: the temperature, or 1 if there is none, to list the model's own chances."""
+        return 1 if self.greedy else self.temperature or 1
+
+    @property
+    def is_guided(self) -> bool:
+        """Internal: whether the unconditional branch runs. A plug-in may need it at any scale."""
+        return self.cfg > 1 or not self.method("guidance").is_built_in
 
     @field_validator("class_", mode="before")
     @classmethod

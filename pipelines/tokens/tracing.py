@@ -1,10 +1,12 @@
 """Recording the logits that each cell of a run's first picture was sampled from."""
 
+from collections import defaultdict
+
 import torch
 from torch import Tensor
 
-from pipelines.core.recipe import RunOptions
 from pipelines.core.traces import TokensTrace
+from pipelines.methods.chain import Chain, entropy_bits
 from pipelines.tokens.decode import DecodeStep
 
 MAX_FLOAT32_LOGITS = 2**22  # the page keeps a larger trace in float16, at half the size
@@ -13,32 +15,46 @@ MAX_FLOAT32_LOGITS = 2**22  # the page keeps a larger trace in float16, at half 
 class Tracer:
     """Keeps the first picture's logits. They stay on the device until the end, so nothing waits."""
 
-    def __init__(self, options: RunOptions) -> None:
-        self.options = options
-        self.tokens: list[Tensor] = []  # each [n]
-        self.conditional: list[Tensor] = []  # each [n, vocab]
-        self.unconditional: list[Tensor] = []  # likewise, while guidance is on
-        self.processed: list[Tensor] = []  # likewise, if there is a logits processor
+    def __init__(self, chain: Chain, is_full: bool) -> None:
+        self.chain = chain
+        self.is_full = is_full
+        self._parts: dict[str, list[Tensor]] = defaultdict(list)  # each has a row for each cell
 
     def record(self, step: DecodeStep) -> None:
         """Keep one pass's cells."""
-        # Copies, because a view would keep the logits of the whole batch alive.
-        self.tokens.append(step.tokens[0])
-        self.conditional.append(step.conditional_logits[0].clone())
+        cells = slice(0, step.tokens.shape[1])
+        scores = step.first_sample.scores
+        final = scores.final[cells]
+        parts = {
+            "tokens": step.tokens[0],
+            "conditional": step.conditional_logits[0],
+            "guided": step.first_sample.guided_logits[0, cells],
+            "final": final - final.amax(-1, keepdim=True),  # which float16 holds best
+            "entropy": entropy_bits(scores.tempered[cells].softmax(-1)),
+            "counts": scores.count_left(cells),
+        }
         if step.unconditional_logits is not None:
-            self.unconditional.append(step.unconditional_logits[0].clone())
-        if self.options.logits_processors:
-            self.processed.append(step.logits[0].clone())
+            parts["unconditional"] = step.unconditional_logits[0]
+        if self.chain.early and self.is_full:
+            parts["processed"] = scores.processed[cells]
+        for name, part in parts.items():
+            self._parts[name].append(part.clone())  # a view would keep the whole batch alive
 
     def finish(self) -> TokensTrace:
         """Return everything that was recorded."""
-        conditional = torch.cat(self.conditional)
-        unconditional = torch.cat(self.unconditional or [conditional[:0]])
-        is_exact = self.options.full_trace or conditional.numel() <= MAX_FLOAT32_LOGITS
+        whole = {name: torch.cat(self._parts.pop(name)).cpu() for name in list(self._parts)}
+        whole.setdefault("unconditional", whole["conditional"][:0])
+        is_exact = self.is_full or whole["conditional"].numel() <= MAX_FLOAT32_LOGITS
         dtype = torch.float32 if is_exact else torch.float16
+        counts = whole["counts"].tolist()
         return TokensTrace(
-            tokens=torch.cat(self.tokens).tolist(),
-            conditional_logits=conditional.to("cpu", dtype).numpy(),
-            unconditional_logits=unconditional.to("cpu", dtype).numpy(),
-            processed_logits=torch.cat(self.processed).cpu().numpy() if self.processed else None,
+            tokens=whole["tokens"].tolist(),
+            conditional_logits=whole["conditional"].to(dtype).numpy(),
+            unconditional_logits=whole["unconditional"].to(dtype).numpy(),
+            guided_logits=whole["guided"].to(dtype).numpy(),
+            final_scores=whole["final"].to(dtype).numpy(),
+            entropies=whole["entropy"].tolist(),
+            kept=[each[-1] for each in counts],
+            cut_by=[self.chain.last_cut(each) for each in counts],
+            processed_logits=whole["processed"].numpy() if "processed" in whole else None,
         )

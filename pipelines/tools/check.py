@@ -50,7 +50,7 @@ def describe_environment(recipe: Recipe) -> dict[str, str]:
 def check_cache(recipe: Recipe) -> CacheCheck:
     """Load the recipe's model, and compare its outputs with the KV cache and without it."""
     run = RunState(recipe)
-    with POOL.lease(run, recipe.model_loader(recipe.entry)):
+    with POOL.lease(run):
         load_seconds = run.timings["load"]
 
     tolerance = TOLERANCE[run.backend.precision]

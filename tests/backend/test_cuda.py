@@ -8,7 +8,7 @@ from pipelines.flow.families.omnigen import layout
 from pipelines.models.transformer import TransformerConfig
 from pipelines.tokens.decode import decode
 from pipelines.tokens.families.llamagen.network import LlamaGen
-from pipelines.tokens.sampler import RandomSampler
+from tests.samplers import token_sampler
 from tests.support import RECIPES, assert_same, every_tab, offloaded, run
 
 pytestmark = [
@@ -57,7 +57,7 @@ def test_a_replayed_image_token_never_waits_for_the_device():
     network = LlamaGen(TransformerConfig(128, 2, 2, 2, 256), 512, grid=8, classes=2)
     network.to(backend.device, backend.dtype).llm.graph_recorder = backend.graph_recorder()
     conditions = network.class_embedder(torch.tensor([0], device=backend.device))
-    passes = decode(network, *conditions, RandomSampler([0], 1, 100, 0.9), 2, -1)
+    passes = decode(network, *conditions, [token_sampler(64, cfg=2, top_k=100, top_p=0.9)])
     recorded = [next(passes) for _ in range(3)]
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -8,8 +8,8 @@ from pipelines.models.token_network import Prefix
 from pipelines.models.transformer import TransformerConfig
 from pipelines.tokens.decode import decode
 from pipelines.tokens.families.llamagen.network import LlamaGen
-from pipelines.tokens.sampler import RandomSampler
 from tests.devices import OneDevice, Recorder, load_as_on_a_gpu
+from tests.samplers import token_sampler
 from tests.support import RECIPES, offloaded, run
 
 SHAPE = TransformerConfig(32, 2, heads=4, kv_heads=2, inner=48)
@@ -69,8 +69,10 @@ def decoded(network, device):
     vectors = torch.randn(2, 2, 3, 32, generator=torch.Generator().manual_seed(0)).to(device)
     visible = torch.tensor([[False, True, True], [True, True, True]], device=device)
     prefixes = (Prefix(part, visible) for part in vectors)
-    passes = decode(network, *prefixes, RandomSampler([0, 1], 0.9, 5, 0.9), cfg=2, cfg_interval=6)
-    return torch.cat([step.logits for step in passes], dim=1)
+    cuts = dict(temperature=0.9, top_k=5, top_p=0.9)
+    sampler = token_sampler(network.grid**2, seed=0, count=2, cfg=2, cfg_interval=6, **cuts)
+    passes = decode(network, *prefixes, [sampler])
+    return torch.cat([step.first_sample.guided_logits for step in passes], dim=1)
 
 
 @torch.inference_mode()

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 import pipelines
 from pipelines import SpeechRecipe, TokensRecipe
 from pipelines.runner import stream_with_trace
-from pipelines.tokens.candidates import describe_cell
+from pipelines.tokens.candidates import describe_cell, preview_cell
 from tests.browser.actions import (
     button,
     downloaded,
@@ -82,7 +82,7 @@ def test_the_cut_moves_while_a_slider_is_held_and_is_named_by_its_knob(follow):
     hold_slider(page, "tokens-top_p", 0.5)
     expect(field(page, "tokens-top_p")).not_to_have_value("0.9")
     held = float(field(page, "tokens-top_p").input_value())
-    kept = describe_cell(result.trace, 27, recipe.changed(top_p=held)).kept
+    kept = preview_cell(result.trace, 27, recipe.changed(top_p=held)).kept
     expect(cut).to_contain_text(f"top-p {held} cuts here: {kept} of 1,024")
     expect_result(page, "tokens", top_p=0.9)  # nothing has run yet
     page.mouse.up()

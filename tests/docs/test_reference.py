@@ -6,14 +6,14 @@ import pytest
 import typer.main
 
 import pipelines
-from components.commands.group import commands as app
+from components.commands.group import build_commands
 from docs.scripts import tables
 from pipelines.checkpoints.stickers import find_vocabulary
 from pipelines.kinds import RECIPE_CLASSES
 from tests.docs.pages import PAGES, ROOT, code_blocks, page_name, shell_commands
 
 REFERENCE = ROOT / "docs" / "reference"
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(build_commands()).commands
 KINDS = [recipe_class.kind_name() for recipe_class in RECIPE_CLASSES]
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")
 

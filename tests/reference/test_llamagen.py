@@ -14,7 +14,7 @@ from pipelines.tokens.decode import decode
 from pipelines.tokens.families.llamagen.checkpoint import load_gpt, load_vq
 from pipelines.tokens.families.llamagen.cleaning import clean_caption
 from pipelines.tokens.families.llamagen.network import left_pad
-from pipelines.tokens.sampler import greedy_sampler
+from tests.samplers import token_sampler
 from tests.support import REFERENCE, assert_close, each, read_cases, run
 
 DATA = read_cases("llamagen")
@@ -41,15 +41,14 @@ def conditions(case, rows=slice(None)):
 
 
 def greedy_run(case, rows=slice(None)):
-    steps = decode(
-        gpt(case["model"]),
-        *conditions(case, rows),
-        greedy_sampler,
-        case["cfg_scale"],
-        case["cfg_interval"],
+    network, prefixes = gpt(case["model"]), conditions(case, rows)
+    guidance = dict(cfg=case["cfg_scale"], cfg_interval=case["cfg_interval"])
+    sampler = token_sampler(
+        network.grid**2, greedy=True, count=len(prefixes[0].vectors), **guidance
     )
-    tokens, logits, *_ = zip(*islice(steps, case["max_new_tokens"]), strict=True)
-    return torch.cat(tokens, 1).tolist(), torch.cat(logits, 1)
+    steps = list(islice(decode(network, *prefixes, [sampler]), case["max_new_tokens"]))
+    tokens = torch.cat([step.tokens for step in steps], 1).tolist()
+    return tokens, torch.cat([step.first_sample.guided_logits for step in steps], 1)
 
 
 @each(of_kind("teacher_forced"))

@@ -8,11 +8,10 @@ from transformers import Qwen2Config, Qwen2ForCausalLM
 from benchmarks.causal_lm import load_causal_lm
 from pipelines.backend.device import HOST
 from pipelines.flow.denoise import euler_steps, schedule
-from pipelines.runtime.truncation import llamagen_probs, nucleus_probs
 from pipelines.speech.decode import DecodeConfig, decode_steps, decode_to_end
 from pipelines.speech.language_models import NativeLM, TransformersLM
-from pipelines.speech.sampler import SpeechSampler
 from pipelines.teacache.fit import Curve, relative_l1, step_changes
+from tests.samplers import first_draw_probs, speech_sampler, token_probs
 from tests.support import assert_close, each, read_cases
 
 DATA = read_cases("sampling")
@@ -32,36 +31,41 @@ def assert_distribution(probs, case):
 
 @each(DATA.get("llamagen_filter", []))
 def test_llamagen_filter(case):
-    arguments = [torch.tensor(case["logits"]), case["temperature"], case["top_k"], case["top_p"]]
-    keep = case["min_tokens_to_keep"]
-    if case.get("quirk"):  # upstream keeps one more than it is asked to
-        assert llamagen_probs(*arguments, keep).count_nonzero() == keep
-        keep += 1
-    assert_distribution(llamagen_probs(*arguments, keep), case)
+    logits, keep = torch.tensor(case["logits"]), case["min_tokens_to_keep"]
+    keep += bool(case.get("quirk"))  # upstream keeps one more than it is asked to
+    top_k = max(case["top_k"], keep) if case["top_k"] > 0 else case["top_k"]
+    probs = token_probs(logits, case["temperature"], top_k, case["top_p"])
+    if probs.count_nonzero() < keep:  # no knob of ours asks for more than one, but top-k does it
+        probs = token_probs(logits, case["temperature"], keep)
+    assert_distribution(probs, case)
 
 
 @each(DATA.get("speech_modes", []))
 def test_speech_modes(case):
     limits = {key: case[key] for key in ("top_k", "top_p") if key in case}
-    sampler = SpeechSampler(case["mode"].replace("_", "-"), **limits)
-    assert_distribution(sampler.first_draw_probs(torch.tensor(case["logits"])), case)
+    sampler = speech_sampler(case["mode"].replace("_", "-"), **limits)
+    assert_distribution(first_draw_probs(sampler, torch.tensor(case["logits"])), case)
 
 
 @each(DATA.get("nucleus_rules_differ", []))
 def test_nucleus_rules_differ(case):
     logits, limits = torch.tensor(case["logits"]), (case["top_k"], case["top_p"])
-    assert_distribution(llamagen_probs(logits, 1.0, *limits), case["llamagen"])
-    assert_distribution(nucleus_probs(logits.softmax(0), *limits), case["speech"])
+    assert_distribution(token_probs(logits, 1.0, *limits), case["llamagen"])
+    assert_distribution(
+        first_draw_probs(speech_sampler("top-p", 1.0, *limits), logits), case["speech"]
+    )
 
 
 def ras(case):
-    return SpeechSampler("ras", 1.0, case["top_k"], case["top_p"], case["win_size"], case["tau_r"])
+    return speech_sampler(
+        "ras", 1.0, case["top_k"], case["top_p"], ras_window=case["win_size"], ras_tau=case["tau_r"]
+    )
 
 
 @each(DATA.get("ras", []))
 def test_ras_distribution(case):
     sampler, scores = ras(case), torch.tensor(case["logits"])
-    first = sampler.first_draw_probs(scores)
+    first = first_draw_probs(sampler, scores)
     assert first.nonzero().flatten().tolist() == case["nucleus"]
     probs, fallback = torch.zeros_like(first), 0.0
     for token in case["nucleus"]:
@@ -147,7 +151,7 @@ def call(lm, case, context=None, **changes):
     prompt = torch.tensor(LOOP[case.get("input", "prompt")])
     config = replace(config, **changes)
     return decode_to_end(
-        decode_steps(lm, prompt, config, SpeechSampler("greedy"), torch.Generator(), context)
+        decode_steps(lm, prompt, config, speech_sampler("greedy"), torch.Generator(), context)
     )
 
 

@@ -22,6 +22,7 @@ from pipelines.speech.language_models import NativeLM
 from pipelines.speech.sampler import SpeechSampler
 from pipelines.speech.segments import parse_segments
 from tests import stand_in
+from tests.samplers import first_draw_probs, speech_sampler
 from tests.support import REFERENCE, assert_close, each, entry_of, read_cases, run
 
 DATA = read_cases("speech")
@@ -154,9 +155,9 @@ def test_language_model(case, kv_cache, models, folders, tmp_path):
 def test_ras(case):
     scores, outputs = tensor(case, "log_probs"), {}
     for family, variant in FAMILIES.items():
-        knobs = (case[key] for key in ("top_k", "top_p", "win_size", "tau_r"))
-        sampler = SpeechSampler("ras", 1.0, *knobs, variant)
-        first = sampler.first_draw_probs(scores)
+        ras = dict(ras_window=case["win_size"], ras_tau=case["tau_r"], ras_variant=variant)
+        sampler = speech_sampler("ras", 1.0, case["top_k"], case["top_p"], **ras)
+        first = first_draw_probs(sampler, scores)
         assert sorted(case["nucleus"]) == first.nonzero()[:, 0].tolist()
         outputs[f"probs_{family}"] = sum(
             first[token] * sampler.fallback_probs(scores, token)

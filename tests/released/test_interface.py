@@ -15,7 +15,7 @@ import typer.main
 
 import pipelines
 import pipelines.teacache
-from components.commands.group import commands
+from components.commands.group import build_commands
 from tests.support import ROOT, unavailable
 
 RELEASE = "9544826"
@@ -58,7 +58,7 @@ def settings_of(kind):
 
 
 def flags_of(command):
-    parameters = typer.main.get_command(commands).commands[command].params
+    parameters = typer.main.get_command(build_commands()).commands[command].params
     return {flag for parameter in parameters for flag in parameter.opts}
 
 

@@ -14,9 +14,8 @@ from transformers import (
 
 from pipelines import InputError, SpeechRecipe, TokensRecipe
 from pipelines.runner import run_batch, stream_with_trace
-from pipelines.runtime.truncation import apply_min_p, llamagen_probs
-from pipelines.speech.sampler import SpeechSampler
 from pipelines.tokens.candidates import describe_cell
+from tests.samplers import first_draw_probs, speech_sampler, token_probs
 from tests.support import assert_close, run
 
 HOT = dict(kind="tokens", prompt="a cat", seed=1, temperature=2.5, top_k=0, device="cpu")
@@ -44,7 +43,7 @@ def assert_same_distribution(ours, theirs):
 
 @given(logits, temperatures, min_ps, st.integers(1, 50), st.sampled_from([0.5, 0.9, 1.0]))
 def test_image_tokens_agree_with_transformers(x, temperature, min_p, top_k, top_p):
-    ours = apply_min_p(llamagen_probs(x, temperature, top_k, top_p), min_p)
+    ours = token_probs(x, temperature, top_k, top_p, min_p=min_p)
     assert_same_distribution(ours, transformers_probs(x, temperature, min_p, top_k, top_p))
 
 
@@ -59,14 +58,16 @@ def test_image_tokens_agree_with_transformers(x, temperature, min_p, top_k, top_
 )
 @given(x=logits, temperature=temperatures, min_p=min_ps)
 def test_speech_agrees_with_transformers(mode, cuts, x, temperature, min_p):
-    sampler = SpeechSampler(mode, temperature, **{"top_k": 0, **cuts}, min_p=min_p)
+    sampler = speech_sampler(mode, temperature, **{"top_k": 0, **cuts}, min_p=min_p)
     theirs = transformers_probs(x, temperature, min_p, **cuts)
-    assert_same_distribution(sampler.first_draw_probs(x), theirs)
+    assert_same_distribution(first_draw_probs(sampler, x), theirs)
 
 
 def test_a_token_exactly_at_the_limit_stays():
-    assert apply_min_p(torch.tensor([0.5, 0.25, 0.125, 0.125]), 0.5).count_nonzero() == 2
-    assert apply_min_p(torch.tensor([0.4, 0.4, 0.2]), 1).tolist() == [0.5, 0.5, 0]
+    assert (
+        token_probs(torch.tensor([0.5, 0.25, 0.125, 0.125]).log(), min_p=0.5).count_nonzero() == 2
+    )
+    assert token_probs(torch.tensor([0.4, 0.4, 0.2]).log(), min_p=1).tolist() == [0.5, 0.5, 0]
 
 
 def test_every_drawn_cell_is_above_the_cut_that_the_view_shows():
@@ -75,7 +76,7 @@ def test_every_drawn_cell_is_above_the_cut_that_the_view_shows():
         described = describe_cell(result.trace, cell, result.recipe)
         kept = described.candidates[: described.kept]
         best_cut = described.candidates[described.kept]
-        assert described.cut_by == "min_p" and token in [each.token for each in kept]
+        assert described.cut_by == "min-p 0.2" and token in [each.token for each in kept]
         assert best_cut.guided_prob < 0.2 * kept[0].guided_prob <= kept[-1].guided_prob
 
 

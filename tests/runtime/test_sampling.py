@@ -5,11 +5,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipelines import InputError, TokensRecipe
+from pipelines import InputError, SpeechRecipe, TokensRecipe
 from pipelines.core.traces import Draw
-from pipelines.runtime.truncation import llamagen_probs, nucleus_probs
-from pipelines.speech.sampler import SpeechSampler
-from pipelines.tokens.sampler import exponential_noise, make_sampler, sample_with_noise
+from pipelines.tokens.sampler import Sampler, exponential_noise, sample_with_noise
+from tests.samplers import first_draw_probs, speech_sampler, token_probs
 
 # Quarters are exact in every precision, and tie often.
 logits = st.lists(st.integers(-40, 40), min_size=2, max_size=60).map(lambda x: torch.tensor(x) / 4)
@@ -33,7 +32,7 @@ def assert_keeps_the_best_in_proportion(probs, full):
 @given(logits, temperatures, top_ks, top_ps)
 def test_llamagen_rule(x, temperature, top_k, top_p):
     before = x.clone()
-    probs = llamagen_probs(x, temperature, top_k, top_p)
+    probs = token_probs(x, temperature, top_k, top_p)
     assert torch.equal(x, before)
     assert_keeps_the_best_in_proportion(probs, (x / temperature).softmax(0))
     if top_k:
@@ -43,7 +42,7 @@ def test_llamagen_rule(x, temperature, top_k, top_p):
 @given(logits, top_ks, top_ps)
 def test_nucleus_is_the_smallest_set_that_reaches_top_p(x, top_k, top_p):
     full = x.softmax(0)
-    probs = nucleus_probs(full, top_k, top_p)
+    probs = first_draw_probs(speech_sampler("top-p", 1, top_k, top_p), x)
     assert_keeps_the_best_in_proportion(probs, full)
     kept = full[probs > 0]
     assert len(kept) <= (top_k or len(x))
@@ -53,30 +52,30 @@ def test_nucleus_is_the_smallest_set_that_reaches_top_p(x, top_k, top_p):
 
 @given(logits, temperatures, top_ks, top_ps)
 def test_rows_of_a_batch_are_independent(x, temperature, top_k, top_p):
-    batch = llamagen_probs(torch.stack([x, -2 * x]), temperature, top_k, top_p)
-    assert torch.allclose(batch[0], llamagen_probs(x, temperature, top_k, top_p), atol=1e-6)
+    batch = token_probs(torch.stack([x, -2 * x]), temperature, top_k, top_p)
+    assert torch.allclose(batch[0], token_probs(x, temperature, top_k, top_p), atol=1e-6)
 
 
 @given(logits, top_ks, top_ps, st.sampled_from([torch.float16, torch.bfloat16]))
 def test_low_precision_scores_give_the_same_distribution(x, top_k, top_p, dtype):
-    sampler = SpeechSampler("top-p", top_k=top_k, top_p=top_p)
-    assert torch.equal(sampler.first_draw_probs(x.to(dtype)), sampler.first_draw_probs(x))
-    assert torch.equal(llamagen_probs(x.to(dtype), 0, top_k), llamagen_probs(x, 0, top_k))
+    sampler = speech_sampler("top-p", top_k=top_k, top_p=top_p)
+    assert torch.equal(first_draw_probs(sampler, x.to(dtype)), first_draw_probs(sampler, x))
+    assert torch.equal(token_probs(x.to(dtype), 0, top_k), token_probs(x, 0, top_k))
 
 
 @given(logits, seeds, st.sampled_from([(0, 0, 1), (1, 1, 1), (1, 0, 0)]))
 def test_the_edges_are_greedy_even_among_ties(x, seed, edge):
     temperature, top_k, top_p = edge
     recipe = TokensRecipe(class_=0, seed=seed, temperature=temperature, top_k=top_k, top_p=top_p)
-    assert make_sampler(recipe)(x[None, None], 0).item() == x.argmax()
-    assert SpeechSampler("top-p", *edge)(x, [], seeded(seed)).token == x.argmax()
+    assert Sampler(recipe, 1)(x[None, None], None, torch.zeros(1, 0)).tokens.item() == x.argmax()
+    assert speech_sampler("top-p", *edge)(x, [], seeded(seed)).token == x.argmax()
 
 
 @given(logits, modes, variants, seeds, st.data())
 def test_a_masked_token_is_never_drawn(x, mode, variant, seed, data):
     masked = data.draw(st.sets(st.integers(0, len(x) - 1), max_size=len(x) - 1))
     x[list(masked)] = -torch.inf
-    sampler = SpeechSampler(mode, ras_tau=0, ras_variant=variant)  # always draws twice
+    sampler = speech_sampler(mode, ras_tau=0, ras_variant=variant)  # always draws twice
     assert sampler(x, [], seeded(seed)).token not in masked
 
 
@@ -85,7 +84,7 @@ def test_only_cosyvoice_bans_the_repeated_token(x, seed):
     best = int(x.argmax())
     x[best] += 50
     draws = {
-        variant: SpeechSampler(ras_variant=variant)(x, [best], seeded(seed))
+        variant: speech_sampler(ras_variant=variant)(x, [best], seeded(seed))
         for variant in ("cineforge", "cosyvoice")
     }
     assert draws["cineforge"] == Draw(best, discarded=best, window=(best,))
@@ -94,22 +93,22 @@ def test_only_cosyvoice_bans_the_repeated_token(x, seed):
 
 @given(st.integers(1, 100), st.integers(0, 100), st.integers(0, 100))
 def test_the_ras_threshold_is_exact(window, percent, repeats):
-    sampler = SpeechSampler(ras_window=window, ras_tau=percent / 100)
+    sampler = speech_sampler(ras_window=window, ras_tau=percent / 100)
     assert sampler.is_repeated(7, [7] * repeats) == (100 * min(repeats, window) >= window * percent)
 
 
 def test_ras_edges():
-    assert SpeechSampler(ras_window=25, ras_tau=0.28).is_repeated(7, [7] * 7)
-    assert not SpeechSampler(ras_window=0).is_repeated(7, [7] * 9)
+    assert speech_sampler(ras_window=25, ras_tau=0.28).is_repeated(7, [7] * 7)
+    assert not speech_sampler(ras_window=0).is_repeated(7, [7] * 9)
 
 
 def test_ties_go_to_the_lower_id():
-    assert llamagen_probs(torch.zeros(64), top_p=0.04).nonzero().flatten().tolist() == [0, 1, 2]
+    assert token_probs(torch.zeros(64), top_p=0.04).nonzero().flatten().tolist() == [0, 1, 2]
 
 
 def test_top_p_is_not_tied_to_25_tokens():
     assert (
-        SpeechSampler("top-p", top_k=0, top_p=1).first_draw_probs(torch.zeros(40)).count_nonzero()
+        first_draw_probs(speech_sampler("top-p", top_k=0, top_p=1), torch.zeros(40)).count_nonzero()
         == 40
     )
 
@@ -120,7 +119,7 @@ def test_sampling_with_noise_draws_in_proportion():
     assert torch.allclose(draws.bincount() / len(draws), probs, atol=0.01)
 
 
-@pytest.mark.parametrize("bad", [{"mode": 1}, {"temperature": -1}, {"top_p": float("nan")}])
+@pytest.mark.parametrize("bad", [{"sampling": 1}, {"temperature": -1}, {"top_p": float("nan")}])
 def test_bad_settings_are_refused_before_any_model_runs(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
-        SpeechSampler(**bad)
+        SpeechRecipe(text="Hello.", **bad)

@@ -8,7 +8,7 @@ from pipelines import GenerationError, InputError
 from pipelines.backend.device import HOST
 from pipelines.speech.decode import DecodeConfig, decode_steps, decode_to_end
 from pipelines.speech.language_models import NativeLM, TransformersLM
-from pipelines.speech.sampler import SpeechSampler
+from tests.samplers import speech_sampler
 from tests.support import download
 
 
@@ -33,7 +33,7 @@ class Constant:
 def decode(lm, config, mode="greedy", ids=(0, 0, 0), **more):
     prompt = torch.cat([lm.embed(token) for token in ids])
     generator = torch.Generator().manual_seed(0)
-    return decode_to_end(decode_steps(lm, prompt, config, SpeechSampler(mode), generator, **more))
+    return decode_to_end(decode_steps(lm, prompt, config, speech_sampler(mode), generator, **more))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
@@ -60,7 +60,7 @@ def test_nan_names_the_precision():
 
 def test_a_batch_is_refused():
     steps = decode_steps(
-        Constant(0), torch.zeros(2, 3, 2), DecodeConfig([]), SpeechSampler(), torch.Generator()
+        Constant(0), torch.zeros(2, 3, 2), DecodeConfig([]), speech_sampler(), torch.Generator()
     )
     with pytest.raises(InputError, match="one sequence"):
         decode_to_end(steps)

@@ -13,6 +13,7 @@ from pipelines.runner import stream_with_trace
 from pipelines.speech.sampler import SpeechSampler
 from pipelines.speech.tracing import SpokenPassage, TextSpan
 from pipelines.speech.track import Track
+from tests.samplers import speech_sampler
 from tests.support import run
 
 GREETING = dict(kind="speech", text="Good day. How are you?", seed=1, device="cpu")
@@ -136,10 +137,10 @@ def test_without_ras_there_is_no_window(knobs):
 
 def test_a_draw_lists_its_candidates_before_the_cut():
     probs = torch.tensor([0.125, 0.5, 0.25, 0.125] + 40 * [0])
-    sampler = SpeechSampler(top_p=0.7, lists_candidates=True)
+    sampler = speech_sampler(top_p=0.7, lists=True)
     candidates = sampler(probs.log(), [], torch.Generator()).candidates
     assert candidates.tokens[:2].tolist() == [1, 2]
     assert candidates.probs[:5] == pytest.approx([0.5, 0.25, 0.125, 0.125, 0])
     assert candidates.entropy == pytest.approx(1.75)
-    assert candidates.kept == sampler.count_kept(candidates) == 2
-    assert SpeechSampler("full", min_p=0.6).count_kept(candidates) == 1
+    assert candidates.kept == sampler.preview_cut(candidates).kept == 2
+    assert speech_sampler("full", min_p=0.6).preview_cut(candidates).kept == 1

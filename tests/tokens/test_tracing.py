@@ -9,10 +9,11 @@ import torch
 import pipelines
 from pipelines import TokensRecipe
 from pipelines.core.traces import TokensTrace
+from pipelines.methods.chain import entropy_bits
 from pipelines.runner import stream_with_trace
 from pipelines.tokens import patches
 from pipelines.tokens import sampler as samplers
-from pipelines.tokens.candidates import cell_entropies, describe_cell
+from pipelines.tokens.candidates import describe_cell, preview_cell
 from pipelines.tokens.patches import draw_patches
 from tests.support import BUNDLED, assert_close, run
 
@@ -22,10 +23,10 @@ PROBS = [1 / 4, 1 / 16, 1 / 2, 1 / 32, 1 / 8, 1 / 64, 1 / 64]
 
 
 def one_cell(conditional, unconditional=None):
-    """Return the trace of one cell with these probabilities."""
+    """Return the trace of one cell with these probabilities, and no record of any cut."""
     logits = np.log([conditional], dtype=np.float32)
     guided_from = np.log([unconditional], dtype=np.float32) if unconditional else logits[:0]
-    return TokensTrace([0], logits, guided_from)
+    return TokensTrace([0], logits, guided_from, logits, logits, [], [], [])
 
 
 def settings(**changes):
@@ -42,30 +43,30 @@ def column(distribution, name):
 
 
 def test_a_cell_by_hand():
-    cell = describe_cell(one_cell(PROBS), 0, settings(top_k=4, top_p=0.7))
+    cell = preview_cell(one_cell(PROBS), 0, settings(top_k=4, top_p=0.7))
     assert column(cell, "token") == [2, 0, 4, 1, 3, 5, 6]
     assert column(cell, "rank") == list(range(7))
     assert column(cell, "guided_prob") == pytest.approx(sorted(PROBS, reverse=True))
     assert column(cell, "sampling_prob") == pytest.approx([2 / 3, 1 / 3, 0, 0, 0, 0, 0])
-    assert cell_entropies(one_cell(PROBS), settings(top_k=4)) == pytest.approx([1.96875])
+    assert entropy_bits(torch.tensor(PROBS)) == pytest.approx(1.96875)
 
 
 def test_guidance_and_temperature_by_hand():
     trace = one_cell([0.5, 0.25, 0.25], unconditional=[0.8, 0.05, 0.15])
 
     # At a CFG of 2, each is conditional² / unconditional: 5/16, 5/4 and 5/12, or 3 : 12 : 4.
-    cell = describe_cell(trace, 0, settings(cfg=2))
+    cell = preview_cell(trace, 0, settings(cfg=2))
     assert column(cell, "token") == [1, 2, 0]
     assert column(cell, "guided_prob") == pytest.approx([12 / 19, 4 / 19, 3 / 19])
     assert column(cell, "unguided_prob") == pytest.approx([0.25, 0.25, 0.5])
 
     # A temperature of 0.5 squares them all.
-    cell = describe_cell(trace, 0, settings(cfg=2, temperature=0.5))
+    cell = preview_cell(trace, 0, settings(cfg=2, temperature=0.5))
     assert column(cell, "guided_prob") == pytest.approx([144 / 169, 16 / 169, 9 / 169])
     assert column(cell, "unguided_prob") == pytest.approx([1 / 6, 1 / 6, 4 / 6])
 
     for cfg in (1, 0.5):  # guidance is off
-        assert column(describe_cell(trace, 0, settings(cfg=cfg)), "guided_prob") == pytest.approx(
+        assert column(preview_cell(trace, 0, settings(cfg=cfg)), "guided_prob") == pytest.approx(
             [0.5, 0.25, 0.25]
         )
 
@@ -73,9 +74,9 @@ def test_guidance_and_temperature_by_hand():
 @pytest.mark.parametrize(
     ("knobs", "kept", "cut_by"),
     [
-        ({}, 7, None),
-        ({"top_k": 7}, 7, None),
-        ({"top_p": 0.99}, 7, None),
+        ({}, 7, ""),
+        ({"top_k": 7}, 7, ""),
+        ({"top_p": 0.99}, 7, ""),
         ({"top_k": 3}, 3, "top_k"),
         ({"top_k": 3, "top_p": 0.95}, 3, "top_k"),
         ({"top_p": 0.8}, 3, "top_p"),
@@ -90,16 +91,17 @@ def test_guidance_and_temperature_by_hand():
     ids=str,
 )
 def test_the_cut_is_named_after_the_knob_that_makes_it(knobs, kept, cut_by):
-    cell = describe_cell(one_cell(PROBS), 0, settings(**knobs))
-    assert (cell.kept, cell.cut_by) == (kept, cut_by)
+    cell = preview_cell(one_cell(PROBS), 0, settings(**knobs))
+    label = cut_by if cut_by in ("", "greedy") else f"{cut_by.replace('_', '-')} {knobs[cut_by]}"
+    assert (cell.kept, cell.cut_by) == (kept, label)
     assert np.count_nonzero(column(cell, "sampling_prob")) == kept
     assert sum(column(cell, "sampling_prob")) == pytest.approx(1)
     assert sum(column(cell, "guided_prob")) == pytest.approx(1)
 
 
 def test_top_k_keeps_ties():
-    cell = describe_cell(one_cell([0.5, 0.2, 0.2, 0.1]), 0, settings(top_k=2))
-    assert (cell.kept, cell.cut_by) == (3, "top_k")
+    cell = preview_cell(one_cell([0.5, 0.2, 0.2, 0.1]), 0, settings(top_k=2))
+    assert (cell.kept, cell.cut_by) == (3, "top-k 2")
 
 
 @pytest.mark.parametrize(
@@ -113,13 +115,13 @@ def test_top_k_keeps_ties():
 )
 def test_the_chances_are_those_that_the_sampler_drew_from(knobs, monkeypatch):
     drawn_from = []
-    real_probs = samplers.llamagen_probs
+    real_draw = samplers.sample_with_noise
 
-    def recording_probs(*arguments, **keywords):
-        drawn_from.append(real_probs(*arguments, **keywords))
-        return drawn_from[-1]
+    def recording_draw(probs, noise):
+        drawn_from.append(probs)
+        return real_draw(probs, noise)
 
-    monkeypatch.setattr(samplers, "llamagen_probs", recording_probs)
+    monkeypatch.setattr(samplers, "sample_with_noise", recording_draw)
     result = traced(**knobs, speculative=False)
 
     assert len(drawn_from) == 64
@@ -128,6 +130,7 @@ def test_the_chances_are_those_that_the_sampler_drew_from(knobs, monkeypatch):
         in_order = probs.flatten()[column(described, "token")]
         assert_close(column(described, "sampling_prob"), in_order, 1e-5)
         assert described.kept == torch.count_nonzero(probs)
+        assert preview_cell(result.trace, cell, result.recipe) == described
 
 
 @pytest.mark.parametrize("knobs", [{}, {"speculative": False}, {"top_k": 1}, {"count": 2}], ids=str)
@@ -146,7 +149,7 @@ def test_the_cells_are_the_runs(knobs):
             column(described, "unguided_prob") != column(described, "guided_prob")
         )
     assert moved_by_guidance == [True] * 32 + [False] * 32
-    assert all(0 <= bits <= math.log2(1024) for bits in cell_entropies(trace, result.recipe))
+    assert all(0 <= bits <= math.log2(1024) for bits in trace.entropies)
 
 
 def pixels_of_cell(result, cell):

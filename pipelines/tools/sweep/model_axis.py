@@ -32,8 +32,7 @@ def settings_for_model(
     A setting carries over if it is not the base model's default, or if its key is in `held`.
     """
     keys = {*_changed_keys(base), *held, "device"}
-    fields = type(base).model_fields
-    current = {fields[name].alias or name: value for name, value in base}
+    current = base.by_key()
     dropped = [key for key in base.unused_by(entry) if key in keys]
     settings = {key: value for key, value in current.items() if key in keys and key not in dropped}
     return settings | {"model": entry.name}, dropped
