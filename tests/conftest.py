@@ -1,5 +1,6 @@
 import os
 import shlex
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -40,6 +41,26 @@ def empty_catalog_additions(monkeypatch):
     yield
     for name in set(POOL.models) - built_in:
         del POOL.models[name]
+
+
+@pytest.fixture(autouse=True)
+def forget_plugins():
+    """Methods that one test declares are unknown to the next."""
+    from pipelines.methods.declared import METHODS
+
+    before = dict(METHODS)
+    yield
+    METHODS.clear()
+    METHODS.update(before)
+
+
+@pytest.fixture
+def my_methods():
+    """Loads a plug-in with the cut top_sigma, the rule fading and the solver ralston. Its path."""
+    from pipelines.methods.plugins import load_file
+
+    load_file(path := Path(__file__).with_name("methods") / "my_methods.py")
+    return path
 
 
 @pytest.fixture
