@@ -8,10 +8,9 @@ import json
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, NamedTuple
 
 import av
 import numpy as np
@@ -25,6 +24,7 @@ from pipelines.core.knobs import HASH_PREFIX
 from pipelines.files import riff
 from pipelines.files.decoders import FEW_DECODERS
 from pipelines.files.media import open_media
+from pipelines.files.paths import input_path
 from pipelines.files.sound import encode_wav
 from pipelines.files.spool import BLOCK_SAMPLES, MAX_BYTES_IN_MEMORY, report_spool_errors
 
@@ -56,12 +56,8 @@ class Clip:
         """Make one from the path of a recording or of a saved voice."""
         if isinstance(source, Clip):
             return source
-        if not isinstance(source, str | Path):
-            raise InputError(f"voice must be the path of a clip, not {type(source).__name__}.")
-        if str(source).startswith(HASH_PREFIX):
-            raise InputError("A saved recipe has only its voice clip's hash. Supply the clip.")
         with FEW_DECODERS:
-            return _read_file(Path(source).expanduser())
+            return _read_file(input_path(source, "clip"))
 
     @property
     def hash(self) -> str:
@@ -82,28 +78,20 @@ class Clip:
         return riff.add_chunk(wav, VOICE_CHUNK, chunk)
 
 
-class _Recording:
+class _Recording(NamedTuple):
     """Decoded sound with all its channels. Eight at 192 kHz are too much to hold in memory."""
 
-    def __init__(self, spool: IO[bytes]) -> None:
-        self.length = 0  # in samples; set it lower to trim the end
-        self.rate = 1
-        self.channel_count = 1
-        self._spool = spool
-
-    def append(self, frame: av.AudioFrame) -> None:
-        """Add a frame of interleaved float64 samples."""
-        self._spool.write(frame.to_ndarray().tobytes())
-        self.length += frame.samples
-        self.rate = frame.sample_rate
-        self.channel_count = frame.layout.nb_channels
+    file: IO[bytes]  # of interleaved float64 samples
+    length: int  # in samples; the file may go on with an encoder's padding
+    rate: int
+    channel_count: int
 
     def blocks(self) -> Iterator[NDArray[np.float64]]:
         """Yield the sound from its start, as [samples, channels], with no NaN or infinity."""
-        self._spool.seek(0)
+        self.file.seek(0)
         sample_bytes = self.channel_count * np.dtype(np.float64).itemsize
         for start in range(0, self.length, BLOCK_SAMPLES):
-            data = self._spool.read(min(BLOCK_SAMPLES, self.length - start) * sample_bytes)
+            data = self.file.read(min(BLOCK_SAMPLES, self.length - start) * sample_bytes)
             yield np.nan_to_num(np.frombuffer(data, np.float64).reshape(-1, self.channel_count))
 
 
@@ -116,42 +104,31 @@ def _read_file(path: Path) -> Clip:
     ):
         if not container.streams.audio:
             raise InputError(f"{path.name} has no sound in it.")
-        is_ogg_vorbis = container.format.name == "ogg" and _codec_name(container) == "vorbis"
-        decode = _decode_ogg_vorbis if is_ogg_vorbis else _decode
-        recording = _Recording(spool)
-        decode(container, recording, path.name)
+        recording = _decode(container, spool, path.name)
         with path.open("rb") as file:
             chunk = riff.read_chunk(file, VOICE_CHUNK)
         transcript = _parse_transcript(chunk, path.name) if chunk else ""
         return Clip(_mix_to_mono(recording, path.name), recording.rate, transcript)
 
 
-def _codec_name(container: InputContainer) -> str:
-    codec = container.streams.audio[0].codec_context
-    return codec.name if codec else ""
-
-
-def _decode_ogg_vorbis(container: InputContainer, recording: _Recording, name: str) -> None:
-    """Decode like `_decode`. Left to trim a short file's ends, FFmpeg loses some of its sound."""
-    stream = container.streams.audio[0]
-    stream.codec_context.options = {"flags2": "+skip_manual"}
-    _decode(container, recording, name, priming_frames=1)
-    padding = recording.length - (stream.duration or 0)
-    if 0 < padding <= min(MAX_VORBIS_BLOCK, recording.length - 1):
-        recording.length -= padding
-
-
-def _decode(
-    container: InputContainer, recording: _Recording, name: str, priming_frames: int = 0
-) -> None:
-    """Put the sound into `recording`, without its first `priming_frames`.
+def _decode(container: InputContainer, spool: IO[bytes], name: str) -> _Recording:
+    """Decode the sound into an empty file.
 
     The length is found by decoding, and only as far as the limit: a header may lack it or be wrong.
     """
+    stream = container.streams.audio[0]
+    codec = stream.codec_context
+    frames = _frames_until_the_end(container)
+    # Left to trim the ends of a short Ogg Vorbis file, FFmpeg loses some of its sound.
+    is_ogg_vorbis = container.format.name == "ogg" and codec and codec.name == "vorbis"
+    if is_ogg_vorbis:
+        codec.options = {"flags2": "+skip_manual"}
+        next(frames, None)  # it only primes the decoder
+
     converter = av.AudioResampler("dbl")  # it keeps the rate and the channels
     length = 0
-    rate = 1
-    for frame in islice(_frames_until_the_end(container), priming_frames, None):
+    rate = channel_count = 1
+    for frame in frames:
         rate = frame.sample_rate
         channel_count = frame.layout.nb_channels
         if not MIN_SAMPLE_RATE <= rate <= MAX_SAMPLE_RATE or channel_count > MAX_CHANNELS:
@@ -166,11 +143,9 @@ def _decode(
                 "s of speech."
             )
         try:
-            converted = converter.resample(frame)
+            spool.writelines(block.to_ndarray().tobytes() for block in converter.resample(frame))
         except ValueError:
             raise InputError(f"{name} changes its sample rate or its channels part way.") from None
-        for block in converted:
-            recording.append(block)
 
     if length < MIN_SECONDS * rate:
         seconds = 1000 * length // rate / 1000  # rounded down, so it never equals the limit
@@ -178,7 +153,10 @@ def _decode(
             f"{name} lasts {seconds:g} s, which is too short: a voice needs at least "
             f"{MIN_SECONDS} s of speech."
         )
-    recording.length = min(recording.length, MAX_SECONDS * rate)
+    length = min(length, MAX_SECONDS * rate)
+    if is_ogg_vorbis and stream.duration and 0 < length - stream.duration <= MAX_VORBIS_BLOCK:
+        length = stream.duration
+    return _Recording(spool, length, rate, channel_count)
 
 
 def _frames_until_the_end(container: InputContainer) -> Iterator[av.AudioFrame]:

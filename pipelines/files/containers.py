@@ -8,6 +8,8 @@ import av
 from av.container import InputContainer, OutputContainer
 from av.stream import Disposition, Stream
 
+from pipelines.core.errors import InputError
+
 
 class VideoFormat(NamedTuple):
     """How to write one kind of video file, in FFmpeg's names."""
@@ -38,17 +40,18 @@ VIDEO_FORMATS = {
     ".mov": VideoFormat("mov", "aac", MOV_OPTIONS),
     ".mkv": VideoFormat("matroska", "aac", MATROSKA_OPTIONS),
 }
-# FFmpeg would choose a tag that Apple's players refuse for HEVC, and another profile's for ProRes.
-CODECS_WITH_TAGS = ("hevc", "prores")
 MP4_COVER_CODECS = ("mjpeg", "png", "bmp")
 
 
-def picture_stream(container: InputContainer) -> av.VideoStream | None:
-    """Return the first stream of moving pictures. A sound file's cover is not one."""
-    return next((stream for stream in container.streams.video if not is_cover(stream)), None)
+def require_video_stream(container: InputContainer, path: Path) -> av.VideoStream:
+    """Return the first video stream. A sound file's cover is not one."""
+    for stream in container.streams.video:
+        if not is_cover(stream):
+            return stream
+    raise InputError(f"{path.name} has no picture, so it is not a video.")
 
 
-def default_sound(container: InputContainer) -> av.AudioStream | None:
+def default_audio_stream(container: InputContainer) -> av.AudioStream | None:
     """Return the sound track that a player would choose, which is the one that a dub replaces."""
     side_track = Disposition.comment | Disposition.visual_impaired
 
@@ -59,9 +62,9 @@ def default_sound(container: InputContainer) -> av.AudioStream | None:
     return min(tracks, key=rank, default=None)
 
 
-def other_streams(container: InputContainer) -> list[Stream]:
+def other_streams(container: InputContainer, picture: Stream) -> list[Stream]:
     """Return all that a dub should carry over, besides the picture."""
-    handled = (picture_stream(container), default_sound(container))
+    handled = (picture, default_audio_stream(container))
     return [
         stream
         for stream in container.streams
@@ -118,14 +121,11 @@ def add_copy(output: OutputContainer, old: Stream, video_format: VideoFormat) ->
     if isinstance(old, av.VideoStream) and isinstance(new, av.VideoStream):
         if old.sample_aspect_ratio:  # the container's, which overrules the codec's
             new.codec_context.sample_aspect_ratio = old.sample_aspect_ratio
-        has_tag = old.name in CODECS_WITH_TAGS and old.codec_tag.isalnum()
-        if has_tag and (old.name == "prores" or (_is_mov(old) and not video_format.is_matroska)):
+        # FFmpeg would choose a tag for HEVC that Apple refuses, and another profile's for ProRes.
+        stays_mov = old.container.format.name.startswith("mov") and not video_format.is_matroska
+        if (old.name == "prores" or (old.name == "hevc" and stays_mov)) and old.codec_tag.isalnum():
             new.codec_context.codec_tag = old.codec_tag
     return new
-
-
-def _is_mov(stream: Stream) -> bool:
-    return stream.container.format.name.startswith("mov")
 
 
 def _is_rewritten(stream: Stream, container: InputContainer) -> bool:

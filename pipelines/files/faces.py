@@ -14,6 +14,7 @@ from numpy.lib import format as npy
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import HASH_PREFIX
 from pipelines.files.decoders import FEW_DECODERS
+from pipelines.files.paths import input_path, read_error
 
 FACE_SIZE = 512  # numbers in one face's vector
 MAX_FACES = 30_000  # one for each frame of 20 minutes
@@ -32,14 +33,12 @@ class Faces:
         """Make one from the path of an .npz file with `frames` [N] and `vectors` [N, FACE_SIZE]."""
         if isinstance(source, Faces):
             return source
-        if str(source).startswith(HASH_PREFIX):
-            raise InputError("A saved recipe has only its face vectors' hash. Supply the file.")
-        path = Path(str(source)).expanduser()
+        path = input_path(source, "faces")
         try:
             with FEW_DECODERS:
                 return _read_file(path)
         except OSError as error:
-            raise InputError(f"Cannot read the faces {path.name[:60]}: {error.strerror}.") from None
+            raise read_error(path, "faces", error) from None
         except InputError:
             raise
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError):

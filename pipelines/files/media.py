@@ -10,6 +10,7 @@ import av
 from av.container import InputContainer
 
 from pipelines.core.errors import InputError
+from pipelines.files.paths import read_error
 
 # FFmpeg's names. "mov" also reads MP4 and M4A, and "matroska" WebM. No playlist is among them.
 CONTAINERS = "wav,w64,aiff,au,caf,flac,mp3,aac,ogg,mov,matroska,avi"
@@ -48,7 +49,7 @@ def open_media(
             raise
         if isinstance(error, av.FFmpegError):
             raise InputError(unreadable) from None
-        raise InputError(f"Cannot read the {noun} {path.name[:60]}: {error.strerror}.") from None
+        raise read_error(path, noun, error) from None
 
 
 def read_recipe_tag(path: Path, unreadable: str) -> str | None:

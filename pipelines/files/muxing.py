@@ -15,11 +15,11 @@ from av.stream import Disposition, Stream
 from numpy.typing import NDArray
 
 from pipelines.core.events import Dub, Sound
-from pipelines.files import containers, matroska, mp4
+from pipelines.files import containers, matroska, mp4, trims
 from pipelines.files.containers import VIDEO_FORMATS, VideoFormat
 from pipelines.files.media import RECIPE_TAG
 from pipelines.files.sound import to_frames
-from pipelines.files.trims import Cutter, Packet
+from pipelines.files.trims import Packet
 from pipelines.files.video import Video, open_video, start_seconds
 
 TRACK_RATE = 48_000
@@ -37,13 +37,16 @@ def write_dubbed_video(target: Path, speech: Sound, dub: Dub, suffix: str, recip
     video = Video.load(dub.video)
     video.require_container(suffix)
     with ExitStack() as stack:
-        source = stack.enter_context(open_video(dub.video))
+
+        def open_source() -> InputContainer:
+            """Open one more reader. Each goes at its own pace, so no packets pile up."""
+            return stack.enter_context(open_video(dub.video))
+
+        source = open_source()
         start = start_seconds(source)
         blocks = _speech_blocks(speech)
         if dub.original_volume and video.has_sound:
-            # Opened again, so that the sound is read at its own pace and no packets pile up.
-            second_reader = stack.enter_context(open_video(dub.video))
-            blocks = _mix(blocks, _original_blocks(second_reader, start), dub.original_volume)
+            blocks = _mix(blocks, _original_blocks(open_source(), start), dub.original_volume)
 
         output = stack.enter_context(video_format.open(target))
         tags = {key: text for key, text in source.metadata.items() if key.lower() not in FILE_TAGS}
@@ -51,12 +54,17 @@ def write_dubbed_video(target: Path, speech: Sound, dub: Dub, suffix: str, recip
         output.metadata.update(tags)
         _copy_chapters(source, output, start)
         track, copies = _add_streams(source, output, suffix, dub.video)
-        aspect_ratios = _reserve_aspect_ratios(copies) if video_format.is_matroska else {}
+        aspect_ratios = _reserve_aspect_ratios(source, copies) if video_format.is_matroska else {}
 
-        must_cut = video.is_trimmed and video_format.is_matroska
-        packets = _cut_packets(source, copies) if must_cut else _packets(source, copies)
-        copied = _retime(packets, copies, start, video_format)
-        for packet in heapq.merge(copied, _sound_packets(blocks, track), key=_decoding_time):
+        inputs = [source.demux()]
+        if video.is_trimmed and video_format.is_matroska:
+            picture = containers.require_video_stream(open_source(), video.path)
+            inputs = [
+                trims.cut(picture, copies[picture.index]),
+                (packet for packet in source.demux() if packet.stream.index != picture.index),
+            ]
+        copied = [_retime(packets, copies, start, video_format) for packets in inputs]
+        for packet in heapq.merge(*copied, _sound_packets(blocks, track), key=_decoding_time):
             output.mux(packet)
 
     if aspect_ratios:
@@ -78,32 +86,31 @@ def _copy_chapters(source: InputContainer, output: OutputContainer, start: Fract
 
 def _add_streams(
     source: InputContainer, output: OutputContainer, suffix: str, path: Path
-) -> tuple[av.AudioStream, dict[Stream, Stream]]:
-    """Return the new sound track, and the copy of each old stream that has packets to copy."""
+) -> tuple[av.AudioStream, dict[int, Stream]]:
+    """Return the new sound track, and by their old indices the streams to copy packets to."""
     video_format = VIDEO_FORMATS[suffix]
-    picture = containers.picture_stream(source)
-    assert picture is not None  # the recipe has checked it
-    copies: dict[Stream, Stream] = {picture: containers.add_copy(output, picture, video_format)}
+    picture = containers.require_video_stream(source, path)
+    copies = {picture.index: containers.add_copy(output, picture, video_format)}
 
     track = output.add_stream(video_format.sound_codec, rate=TRACK_RATE, layout="stereo")
     track = cast(av.AudioStream, track)
     track.bit_rate = TRACK_BIT_RATE
     track.disposition = Disposition.default
 
-    others = [old for old in containers.other_streams(source) if containers.can_hold(suffix, old)]
-    attached = [old for old in others if old.type == "attachment" or containers.is_cover(old)]
+    others = containers.other_streams(source, picture)
+    # Matroska wants attached files and covers after its tracks.
+    others.sort(key=lambda old: old.type == "attachment" or containers.is_cover(old))
     for old in others:
-        if old not in attached:
-            copies[old] = containers.add_copy(output, old, video_format)
-            if old.type == "audio":
-                copies[old].disposition = old.disposition & ~Disposition.default
-    for old in attached:  # Matroska wants them after its tracks
+        if not containers.can_hold(suffix, old):
+            continue
         if old.type == "attachment":
             output.add_stream_from_template(old)
-        elif video_format.is_matroska:
+        elif containers.is_cover(old) and video_format.is_matroska:
             _attach_cover(output, old, path)
         else:
-            copies[old] = containers.add_copy(output, old, video_format)
+            copies[old.index] = containers.add_copy(output, old, video_format)
+            if old.type == "audio":
+                copies[old.index].disposition = old.disposition & ~Disposition.default
     return track, copies
 
 
@@ -116,49 +123,26 @@ def _attach_cover(output: OutputContainer, cover: Stream, path: Path) -> None:
     output.add_attachment(name, cover.metadata.get("mimetype", f"image/{kind}"), content)
 
 
-def _reserve_aspect_ratios(copies: dict[Stream, Stream]) -> dict[int, Fraction]:
+def _reserve_aspect_ratios(
+    source: InputContainer, copies: dict[int, Stream]
+) -> dict[int, Fraction]:
     """Make room for `matroska.set_aspect_ratios`, and return the ratios that it must write."""
     ratios = {}
-    for old, new in copies.items():
-        if isinstance(old, av.VideoStream) and old.sample_aspect_ratio:
+    for old in source.streams.video:
+        if old.sample_aspect_ratio and (new := copies.get(old.index)):
             ratios[new.index] = old.sample_aspect_ratio
             new.metadata["title"] = new.metadata.get("title", "") + matroska.TITLE_PADDING
     return ratios
 
 
-def _packets(
-    source: InputContainer, copies: dict[Stream, Stream]
-) -> Iterator[tuple[Stream, Packet]]:
-    """Yield the packets to copy, each with its old stream."""
-    for packet in source.demux(list(copies)):
-        if packet.size:  # an empty one marks a stream's end
-            yield packet.stream, packet
-
-
-def _cut_packets(
-    source: InputContainer, copies: dict[Stream, Stream]
-) -> Iterator[tuple[Stream, Packet]]:
-    """Like `_packets`, but without the picture's hidden frames."""
-    picture, copy = cast(tuple[av.VideoStream, av.VideoStream], next(iter(copies.items())))
-    cutter = Cutter(picture, copy)
-
-    def packets() -> Iterator[tuple[Stream, Packet]]:
-        for stream, packet in _packets(source, copies):
-            for ready in cutter.add(packet) if stream is picture else [packet]:
-                yield stream, ready
-        yield from ((picture, ready) for ready in cutter.flush())
-
-    return packets()  # the cutter has changed the stream by now, before the header is written
-
-
 def _retime(
-    packets: Iterable[tuple[Stream, Packet]],
-    copies: dict[Stream, Stream],
-    start: Fraction,
-    video_format: VideoFormat,
+    packets: Iterable[Packet], copies: dict[int, Stream], start: Fraction, video_format: VideoFormat
 ) -> Iterator[Packet]:
-    """Yield the packets for their new streams, on a clock that starts at 0."""
-    for stream, packet in packets:
+    """Yield the packets that have a new stream to go to, on a clock that starts at 0."""
+    for packet in packets:
+        stream = packet.stream
+        if stream.index not in copies or not packet.size:  # an empty one ends its stream
+            continue
         shift = 0 if containers.is_cover(stream) else round(start / packet.time_base)
         if packet.pts is not None:
             packet.pts -= shift
@@ -167,7 +151,7 @@ def _retime(
         # What lies before 0 is hidden by MP4's edit list. In Matroska it would delay every stream.
         is_left_out = video_format.is_matroska if (packet.pts or 0) < 0 else packet.is_discard
         if stream.type == "video" or not is_left_out:
-            packet.stream = copies[stream]
+            packet.stream = copies[stream.index]
             yield packet
 
 
@@ -197,7 +181,7 @@ def _original_blocks(source: InputContainer, start: Fraction) -> Iterator[Stereo
     """Yield the default sound from the video's start, with silence wherever it has a gap."""
     resampler = av.AudioResampler("fltp", "stereo", TRACK_RATE)
     position = 0
-    track = containers.default_sound(source)
+    track = containers.default_audio_stream(source)
     assert track is not None  # the video has sound
     for frame in source.decode(track):
         gap = 0 if frame.time is None else round((frame.time - start) * TRACK_RATE) - position

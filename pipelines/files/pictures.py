@@ -17,8 +17,8 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, TiffImagePlugin, Unidentifi
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import HASH_PREFIX
 from pipelines.core.transparency import flatten
-from pipelines.files import deep_tiff
-from pipelines.files.levels import to_levels
+from pipelines.files.high_bit_depth import open_tiff, read_samples, to_levels
+from pipelines.files.paths import input_path, read_error
 
 MAX_PIXELS = 64_000_000
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "HEIF", "AVIF", "GIF", "BMP")
@@ -89,11 +89,14 @@ def decode(source: object) -> Decoded:
         return _decode_image(source)
     if not isinstance(source, str | Path):
         raise InputError(f"image must be a path or a PIL image, not {type(source).__name__}.")
-    if str(source).startswith(HASH_PREFIX):
-        raise InputError("A saved recipe has only its input images' hashes. Supply the images.")
-    path = Path(source).expanduser()
+    path = input_path(source, "image")
     with _report_unreadable(path):
-        return _decode_file(path)
+        try:
+            with Image.open(path, formats=FORMATS) as image:
+                return _decode_image(image)
+        except UnidentifiedImageError:
+            with open_tiff(path) as page:
+                return _from_deep_samples(read_samples(page))
 
 
 def read_size(path: Path) -> tuple[int, int]:
@@ -104,9 +107,8 @@ def read_size(path: Path) -> tuple[int, int]:
                 _require_allowed_size(*image.size)
                 return image.size[::-1] if _lies_on_its_side(image) else image.size
         except UnidentifiedImageError:
-            if not deep_tiff.is_tiff(path):
-                raise
-        return deep_tiff.read_size(path)
+            with open_tiff(path) as page:
+                return page.imagewidth, page.imagelength
 
 
 def _lies_on_its_side(image: Image.Image) -> bool:
@@ -136,18 +138,7 @@ def _report_unreadable(path: Path) -> Iterator[None]:
             f"{path.name} is not a picture in a readable format, such as PNG, JPEG or HEIC."
         ) from None
     except DECODING_ERRORS as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read the picture {path.name[:60]}: {reason}.") from None
-
-
-def _decode_file(path: Path) -> Decoded:
-    try:
-        with Image.open(path, formats=FORMATS) as image:
-            return _decode_image(image)
-    except UnidentifiedImageError:
-        if not deep_tiff.is_tiff(path):
-            raise
-    return _from_deep_samples(deep_tiff.read_samples(path))
+        raise read_error(path, "picture", error) from None
 
 
 def _decode_image(image: Image.Image) -> Decoded:

@@ -108,9 +108,8 @@ def encode_wav(samples: Samples, sample_rate: int, recipe: str | None = None) ->
     return buffer.getvalue()
 
 
-def to_frames(samples: Samples, sample_rate: int) -> Iterator[av.AudioFrame]:
-    """Yield the samples as PyAV's frames, timed from 0."""
-    position = 0
+def to_frames(samples: Samples, sample_rate: int, position: int = 0) -> Iterator[av.AudioFrame]:
+    """Yield the samples as PyAV's frames. `position` samples have come before them."""
     for block in iterate_blocks(samples):
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(block)[None], "s16", "mono")
         frame.sample_rate = sample_rate

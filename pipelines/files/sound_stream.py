@@ -47,10 +47,9 @@ class SoundEncoder:
         """Encode the next piece, and return the bytes that are ready, which may be none."""
         if self._stream is None:
             self._stream = add_sound_stream(self._container, self._format, sample_rate)
-        for frame in to_frames(samples, sample_rate):
-            frame.pts = self._position
-            self._position += frame.samples
+        for frame in to_frames(samples, sample_rate, self._position):
             self._container.mux(self._stream.encode(frame))
+        self._position += len(samples)
         return self._pipe.take()
 
     def finish(self) -> bytes:

@@ -6,6 +6,7 @@ import chardet
 from ftfy.badness import is_bad as has_mojibake
 
 from pipelines.core.errors import InputError
+from pipelines.files.paths import read_error
 
 MAX_TEXT_BYTES = 4 * 2**20
 
@@ -27,8 +28,7 @@ def read_text(source: str | Path, noun: str, max_bytes: int = MAX_TEXT_BYTES) ->
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
-        raise InputError(f"Cannot read the {noun} {path.name[:60]}: {reason}.") from error
+        raise read_error(path, noun, error) from error
     if len(data) > max_bytes:
         raise InputError(f"The {noun} {path.name} is over {max_bytes // 2**20} MB.")
 

@@ -18,6 +18,7 @@ from pipelines.files import containers, trims
 from pipelines.files.containers import VIDEO_FORMATS
 from pipelines.files.decoders import FEW_DECODERS
 from pipelines.files.media import open_media
+from pipelines.files.paths import input_path, read_error
 
 MAX_BYTES = 2 * 10**9
 MAX_SECONDS = 2 * 3600
@@ -42,17 +43,17 @@ class Video:
     seconds: float  # of its picture
     has_sound: bool
     is_trimmed: bool
-    obstacles: tuple[tuple[str, str], ...]  # a suffix, and a part that its format cannot hold
+    unsupported: tuple[tuple[str, str], ...]  # a suffix, and a part that its format cannot hold
     left_out: tuple[str, ...]  # the parts that no format can hold
 
     @property
     def suffixes(self) -> tuple[str, ...]:
         """The suffixes of the formats that can hold its dub, the best first."""
-        return tuple(suffix for suffix in VIDEO_FORMATS if suffix not in dict(self.obstacles))
+        return tuple(suffix for suffix in VIDEO_FORMATS if suffix not in dict(self.unsupported))
 
     def require_container(self, suffix: str) -> None:
         """Refuse a video format that would lose a part of it, and name those that would not."""
-        parts = [part for blocked, part in self.obstacles if blocked == suffix]
+        parts = [part for blocked, part in self.unsupported if blocked == suffix]
         if parts:
             raise InputError(
                 f"A {suffix} file cannot hold {' or '.join(parts)} of {self.path.name}. Use "
@@ -64,16 +65,11 @@ class Video:
         """Make one from a path."""
         if isinstance(source, Video):
             return source
-        if not isinstance(source, str | Path):
-            raise InputError(f"video must be the path of a video, not {type(source).__name__}.")
-        if str(source).startswith(HASH_PREFIX):
-            raise InputError("A saved recipe has only its video's hash. Supply the video.")
-        path = Path(source).expanduser().absolute()
+        path = input_path(source, "video").absolute()
         try:
             status = path.stat()
         except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", error)
-            raise InputError(f"Cannot read the video {path.name[:60]}: {reason}.") from None
+            raise read_error(path, "video", error) from None
         if status.st_size > MAX_BYTES:
             raise InputError(
                 f"{path.name} has {status.st_size:,} bytes; a video may have {MAX_BYTES:,}."
@@ -81,21 +77,21 @@ class Video:
         return _inspect(path, status.st_size, status.st_mtime_ns)
 
 
-def unreadable_video(path: Path) -> str:
+def _unreadable(path: Path) -> str:
     """Return the message for a file that is no video."""
     return f"{path.name} is not a whole video in a readable format: MP4, MOV, WebM, MKV or AVI."
 
 
 def open_video(path: Path) -> AbstractContextManager[InputContainer]:
     """Open a video so that its picture can be copied."""
-    with open_media(path, "video", unreadable_video(path)) as container:
+    with open_media(path, "video", _unreadable(path)) as container:
         stream_count = len(container.streams.video)
     if stream_count > MAX_PICTURE_STREAMS:
         raise InputError(
             f"{path.name} has {stream_count} streams of pictures; a video may have "
             f"{MAX_PICTURE_STREAMS}."
         )
-    return open_media(path, "video", unreadable_video(path), MAX_PROBED_PIXELS)
+    return open_media(path, "video", _unreadable(path), MAX_PROBED_PIXELS)
 
 
 def start_seconds(container: InputContainer) -> Fraction:
@@ -107,9 +103,7 @@ def start_seconds(container: InputContainer) -> Fraction:
 def _inspect(path: Path, size: int, modified: int) -> Video:
     """Read a video's facts. `size` and `modified` only tell the cache that the file has changed."""
     with FEW_DECODERS, open_video(path) as container:
-        picture = containers.picture_stream(container)
-        if picture is None:
-            raise InputError(f"{path.name} has no picture, so it is not a video.")
+        picture = containers.require_video_stream(container, path)
         if picture.codec_context and not picture.width:  # FFmpeg has refused to look at it
             raise InputError(f"The picture of {path.name} is damaged, or is larger than 4K.")
         _check_length((container.duration or 0) / av.time_base, path)
@@ -122,9 +116,9 @@ def _inspect(path: Path, size: int, modified: int) -> Video:
         if not formats:
             raise InputError(f"The picture of {path.name} is of a kind that cannot be copied.")
         frames = _read_frames(container, picture, path)
-        obstacles, left_out = _find_obstacles(container, picture, formats)
-        obstacles += [(suffix, "the trim") for suffix in _losing_the_trim(frames, formats, path)]
-        has_sound = containers.default_sound(container) is not None
+        unsupported, left_out = _find_unsupported(container, picture, formats)
+        unsupported += [(suffix, "the trim") for suffix in _losing_the_trim(frames, formats, path)]
+        has_sound = containers.default_audio_stream(container) is not None
         with path.open("rb") as file:
             digest = HASH_PREFIX + hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -134,30 +128,30 @@ def _inspect(path: Path, size: int, modified: int) -> Video:
         frames.seconds,
         has_sound,
         frames.is_trimmed,
-        tuple(dict.fromkeys(obstacles)),
+        tuple(dict.fromkeys(unsupported)),
         tuple(dict.fromkeys(left_out)),
     )
     if not video.suffixes:
-        reasons = "; ".join(f"{suffix} loses {part}" for suffix, part in dict(obstacles).items())
+        reasons = "; ".join(f"{suffix} loses {part}" for suffix, part in dict(unsupported).items())
         raise InputError(f"No container can hold all of {path.name}: {reasons}. Convert it first.")
     return video
 
 
-def _find_obstacles(
+def _find_unsupported(
     container: InputContainer, picture: av.VideoStream, formats: list[str]
 ) -> tuple[list[tuple[str, str]], list[str]]:
-    """Return `Video.obstacles` and `Video.left_out`, given the formats that hold the picture."""
-    obstacles = [
+    """Return `Video.unsupported` and `Video.left_out`, given the formats that hold the picture."""
+    unsupported = [
         (suffix, containers.describe(picture)) for suffix in VIDEO_FORMATS if suffix not in formats
     ]
     left_out = []
-    for stream in containers.other_streams(container):
+    for stream in containers.other_streams(container, picture):
         blocked = [suffix for suffix in formats if not containers.can_hold(suffix, stream)]
         if blocked == formats:
             left_out.append(containers.describe(stream))
         else:
-            obstacles += [(suffix, containers.describe(stream)) for suffix in blocked]
-    return obstacles, left_out
+            unsupported += [(suffix, containers.describe(stream)) for suffix in blocked]
+    return unsupported, left_out
 
 
 def _losing_the_trim(frames: Frames, formats: list[str], path: Path) -> list[str]:
@@ -165,9 +159,7 @@ def _losing_the_trim(frames: Frames, formats: list[str], path: Path) -> list[str
     if not frames.is_trimmed:
         return []
     with open_video(path) as container:
-        picture = containers.picture_stream(container)
-        assert picture is not None
-        can_cut = trims.can_cut(picture, container.demux(picture))
+        can_cut = trims.can_cut(containers.require_video_stream(container, path))
     # FFmpeg writes an edit list with one stretch.
     return [
         suffix
@@ -199,7 +191,7 @@ def _read_frames(container: InputContainer, picture: av.VideoStream, path: Path)
         _check_length(seconds, path)
     is_cut_short = container.format.name.startswith("mov") and packet_count < 0.9 * picture.frames
     if not seconds or (is_cut_short and seconds < (container.duration or 0) / av.time_base - 1):
-        raise InputError(unreadable_video(path))
+        raise InputError(_unreadable(path))
     return Frames(seconds, is_trimmed, is_cut_inside=first_hidden_inside <= last_shown)
 
 

@@ -59,7 +59,7 @@ def test_a_saved_recipe_has_its_inputs_hash_and_not_its_path():
     assert "fox" not in json.dumps(recipe.to_dict()) + to_link(recipe.to_dict())
     with pytest.raises(InputError, match="needs its input image"):
         open_recipe(to_link(recipe.to_dict()))
-    with pytest.raises(InputError, match="Supply the images"):
+    with pytest.raises(InputError, match="Supply the image"):
         as_recipe(recipe.to_dict())
 
 

@@ -1,13 +1,54 @@
-"""Turning the samples of a deep picture, such as a float TIFF, into levels from 0 to 255.
+"""Reading pictures of more than 8 bits a sample, such as the float TIFFs of scientific programs.
 
 Such files do not say which value is white, so it is inferred from the values themselves.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 import numpy as np
+import tifffile
+from PIL import UnidentifiedImageError
+
+from pipelines.core.errors import InputError
+
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # both byte orders, also of BigTIFF
+PREDICTORS = (tifffile.PREDICTOR.NONE, tifffile.PREDICTOR.HORIZONTAL)  # others need imagecodecs
+MAX_SAMPLE_BYTES = 256 * 2**20
+MAX_CHANNELS = 4
 
 FLOAT_OVERSHOOT = 0.1  # resampling and sharpening leave values a little outside 0 to 1
 INTEGER_BITS = (8, 16, 31, 32)  # 31 is the positive half of a signed 32-bit integer
 MIN_SHARE_OF_RANGE = 1 / 16  # a picture that fills less would look black, as 12 bits in 16 do
+
+
+@contextmanager
+def open_tiff(path: Path) -> Iterator[tifffile.TiffPage]:
+    """Open the first page of a TIFF that Pillow cannot read: colour in floats, 64-bit samples."""
+    with path.open("rb") as start:
+        if start.read(4) not in TIFF_SIGNATURES:
+            raise UnidentifiedImageError(path)
+    with tifffile.TiffFile(path) as file:
+        page = file.pages.first
+        is_picture = page.imagedepth == 1 and page.samplesperpixel <= MAX_CHANNELS
+        if not is_picture or page.dtype is None or page.dtype.kind not in "iuf" or not page.size:
+            raise InputError(f"{path.name} is a TIFF of other data than a grey or colour picture.")
+        if page.size * page.dtype.itemsize > MAX_SAMPLE_BYTES:
+            raise InputError(f"{path.name} has over {MAX_SAMPLE_BYTES // 2**20} MB of samples.")
+        if page.compression not in tifffile.TIFF.DECOMPRESSORS or page.predictor not in PREDICTORS:
+            raise InputError(
+                f"{path.name} has {page.bitspersample}-bit samples, in a compression that cannot "
+                "be read at that depth. Save it uncompressed, or with 16 bits."
+            )
+        yield page
+
+
+def read_samples(page: tifffile.TiffPage) -> np.ndarray:
+    """Return a page as [height, width, channels], with 1 to 4 channels."""
+    if "S" not in page.axes:
+        return page.asarray()[..., np.newaxis]
+    return np.moveaxis(page.asarray(), page.axes.index("S"), -1)
 
 
 def to_levels(samples: np.ndarray) -> tuple[np.ndarray, str | None]:
