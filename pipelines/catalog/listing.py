@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
-from pipelines.catalog import hub, model_card
+from pipelines.catalog import hub
+from pipelines.catalog.model_card import ModelCard, read_card
 from pipelines.core.entry import HubFile, ModelFile
 from pipelines.core.errors import DamagedFileError, InputError
 
@@ -24,8 +25,8 @@ class Place(Protocol):
     def names_in(self, folder: str) -> list[str]:
         """Return the sorted names of the files that lie directly in a folder. "" is the top."""
 
-    def licence(self) -> str:
-        """Return the licence that its model card states, or words that say that it states none."""
+    def card(self) -> ModelCard:
+        """Return its model card, which may be empty."""
 
     def other_names(self) -> list[str]:
         """Return paths, titles and Hub ids that may say which model this is, or is made from."""
@@ -45,11 +46,11 @@ class LocalFolder:
         # Not hidden files, such as the "._model.safetensors" that macOS leaves on other disks.
         return sorted(path.name for path in (self.root / folder).glob("[!.]*") if path.is_file())
 
-    def licence(self) -> str:
-        return model_card.licence_in_card(self.root / "README.md")
+    def card(self) -> ModelCard:
+        return read_card(self.root / "README.md")
 
     def other_names(self) -> list[str]:
-        return [str(self.root), *model_card.names_in_card(self.root / "README.md")]
+        return [str(self.root), *self.card().names]
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,11 @@ class Repository:
         paths = map(PurePosixPath, self.files)
         return sorted(path.name for path in paths if path.parent == PurePosixPath(folder))
 
-    def licence(self) -> str:
-        return model_card.licence_in_metadata(self.card_metadata)
+    def card(self) -> ModelCard:
+        return ModelCard(self.card_metadata)
 
     def other_names(self) -> list[str]:
-        return model_card.base_models_in_metadata(self.card_metadata)
+        return self.card().names
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml  # type: ignore[import-untyped]
 
@@ -16,43 +16,40 @@ METADATA = re.compile(r"\s*---[ \t]*[\r\n](.*?)[\r\n]---", re.DOTALL)
 TITLE = re.compile(r"\s*# +([^\r\n]{1,200})")
 
 
-def licence_in_card(path: Path) -> str:
-    """Return the licence in a model card. A card that is missing or unreadable states none."""
-    metadata, _ = _read_card(path)
-    return licence_in_metadata(metadata)
+class ModelCard(NamedTuple):
+    """What a model's README.md says about it."""
+
+    metadata: Mapping[str, Any]
+    title: str = ""
+
+    @property
+    def licence(self) -> str:
+        """Its licence, or "none stated". One that the Hub does not list has its own name."""
+        licence = self.metadata.get("license")
+        if licence == "other":
+            licence = self.metadata.get("license_name") or licence
+        text = ", ".join(name for name in _strings(licence) if name.isprintable())
+        return text.strip()[:MAX_LICENCE_LENGTH] or NO_LICENCE
+
+    @property
+    def names(self) -> list[str]:
+        """Its title, and the Hub ids of the models that it was made from."""
+        return [self.title, *_strings(self.metadata.get("base_model"))]
 
 
-def names_in_card(path: Path) -> list[str]:
-    """Return the title that a model card opens with, and the models that it was made from."""
-    metadata, text = _read_card(path)
-    title = TITLE.match(text)
-    return [*(title.groups() if title else ()), *base_models_in_metadata(metadata)]
-
-
-def base_models_in_metadata(metadata: Mapping[str, Any]) -> list[str]:
-    """Return the Hub ids of the models that a card's model was made from."""
-    bases = metadata.get("base_model")
-    return [
-        base for base in (bases if isinstance(bases, list) else [bases]) if isinstance(base, str)
-    ]
-
-
-def licence_in_metadata(metadata: Mapping[str, Any]) -> str:
-    """Return the licence in a card's metadata. One that the Hub does not list has its own name."""
-    licence = metadata.get("license")
-    if licence == "other":
-        licence = metadata.get("license_name") or licence
-    names = licence if isinstance(licence, list) else [licence]
-    text = ", ".join(name for name in names if isinstance(name, str) and name.isprintable())
-    return text.strip()[:MAX_LICENCE_LENGTH] or NO_LICENCE
-
-
-def _read_card(path: Path) -> tuple[Mapping[str, Any], str]:
-    """Return a card's metadata, and the text after it. Both are empty if it cannot be read."""
+def read_card(path: Path) -> ModelCard:
+    """Read a README.md. One that is missing or unreadable says nothing."""
     try:
         text = read_text(path, "model card")
         found = METADATA.match(text)
         metadata = yaml.safe_load(found[1]) if found else None
     except (InputError, yaml.YAMLError):
-        return {}, ""
-    return metadata if isinstance(metadata, dict) else {}, text[found.end() :] if found else text
+        return ModelCard({})
+    title = TITLE.match(text, found.end() if found else 0)
+    return ModelCard(metadata if isinstance(metadata, dict) else {}, title[1] if title else "")
+
+
+def _strings(value: object) -> list[str]:
+    """Return the texts in a field that may hold one, or a list of them."""
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if isinstance(item, str)]

@@ -11,7 +11,7 @@ from pipelines.core.errors import InputError
 
 def recognise_model(listing: Listing) -> ModelEntry:
     """Make the entry of the model in a folder or a repository, with its own card's licence."""
-    return replace(_entry_for(listing), licence=listing.place.licence())
+    return replace(_entry_for(listing), licence=listing.place.card().licence)
 
 
 def _entry_for(listing: Listing) -> ModelEntry:

@@ -54,24 +54,25 @@ class KeyMap:
         found = {key: list(shape) for key, shape in file.shapes.items()}
 
         missing = [key for key in expected if key not in found]
-        _refuse_keys(f"{file.name} lacks", missing)
+        refuse_keys(f"{file.name} lacks", missing)
 
         extra = [key for key in found if key not in expected]
         unexpected = [key for key in extra if not re.fullmatch(self.ignored, key)]
-        _refuse_keys(f"{file.name} has the unexpected", unexpected)
+        refuse_keys(f"{file.name} has the unexpected", unexpected)
 
         misshapen = [
             f"{key} ({found[key]}, not {shape})"
             for key, shape in expected.items()
             if found[key] != shape
         ]
-        _refuse_keys(f"{file.name} has the wrong shape for", misshapen)
+        refuse_keys(f"{file.name} has the wrong shape for", misshapen)
 
 
 SAME_KEYS = KeyMap()
 
 
-def _refuse_keys(problem: str, keys: Sequence[str]) -> None:
+def refuse_keys(problem: str, keys: Sequence[str]) -> None:
+    """Raise an error that states a problem and the first keys that have it, if any do."""
     if not keys:
         return
     listed = ", ".join(keys[:MAX_KEYS_REPORTED])

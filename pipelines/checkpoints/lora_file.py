@@ -18,13 +18,13 @@ from torch import Tensor
 
 from pipelines.catalog import hub
 from pipelines.catalog.loras import OTHER_ADAPTERS, PEFT_WEIGHTS
+from pipelines.checkpoints.key_map import refuse_keys
 from pipelines.checkpoints.reading import WeightsFile, read_config, report_read_errors
 from pipelines.core.entry import ModelFiles
 from pipelines.core.errors import CheckpointError
 
 PEFT_PREFIX = "base_model.model."
 DIFFUSERS_METADATA = "lora_adapter_metadata"
-MAX_KEYS_REPORTED = 3
 
 DENOISER = "transformer"
 T5 = "t5"  # which is the second text encoder of some pipelines, and the third of others
@@ -77,8 +77,8 @@ class Lora:
 
     def refuse_layers(self, problem: str, layers: Iterable[LoraLayer]) -> None:
         """Raise an error that names these layers and their problem, if there are any."""
-        _refuse_keys(
-            f"The LoRA {self.path.name} does not fit this model, {problem}",
+        refuse_keys(
+            f"The LoRA {self.path.name} does not fit this model, {problem}:",
             [layer.down_key for layer in layers],
         )
 
@@ -93,8 +93,8 @@ def read_lora(files: ModelFiles) -> Lora:
     paths = hub.local_paths(files)
     file = WeightsFile(paths["weights"])
     for kind, pattern in OTHER_ADAPTERS.items():
-        _refuse_keys(
-            f"{file.name} is {kind}, and only plain LoRAs are supported. It has",
+        refuse_keys(
+            f"{file.name} is {kind}, and only plain LoRAs are supported. It has:",
             [key for key in file.shapes if re.search(pattern, key)],
         )
     settings = _read_settings(paths, file)
@@ -105,21 +105,14 @@ def read_lora(files: ModelFiles) -> Lora:
         if _is_a_pair(file, keys):
             layers.append(_read_layer(file, network, name, keys, settings))
             unused -= set(keys.values())
-    _refuse_keys(
+    refuse_keys(
         f"The LoRA {file.name} cannot be applied whole. These tensors are no part of a layer's "
-        "one pair of low-rank matrices",
+        "one pair of low-rank matrices:",
         [key for key in sorted(unused) if not _is_a_difference_of_zero(file, key)],
     )
     if not layers:
         raise CheckpointError(f"The LoRA {file.name} has no layers.")
     return Lora(file.path, layers)
-
-
-def _refuse_keys(problem: str, keys: list[str]) -> None:
-    if keys:
-        unlisted = len(keys) - MAX_KEYS_REPORTED
-        more = f" and {unlisted} more" if unlisted > 0 else ""
-        raise CheckpointError(f"{problem}: {', '.join(keys[:MAX_KEYS_REPORTED])}{more}.")
 
 
 def _locate(key: str) -> tuple[str, str]:

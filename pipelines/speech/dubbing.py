@@ -2,11 +2,10 @@
 
 A cue is sampled once. Its tokens are then turned into sound at the speed that makes it fit, so the
 pitch stays. Cues that overlap are spoken one after another, in the time that they have together.
-This serves every model, which only has to provide a `SpeakCue`.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -19,8 +18,8 @@ from pipelines.speech.layout import MAX_CUE_SPEED, MAX_REFITS, PlacedCue
 from pipelines.speech.reading.notes import list_some
 from pipelines.speech.script import Cue, speaker_names, usual_seconds
 from pipelines.speech.settings import SpeechSettings
+from pipelines.speech.speech_run import Render, SpeechRun
 from pipelines.speech.tracing import SpokenPassage
-from pipelines.speech.track import Track
 
 MIN_SPEED_SHARE = 0.8  # of the recipe's speed; a cue with more time than that needs ends early
 REFIT_MARGIN = 1.01  # the silence at a sound's ends does not scale exactly with its speed
@@ -34,11 +33,6 @@ CUT_SHORT = "Too long for their time even at twice the speed, so they are cut sh
 NO_TIME = "Not spoken, since other cues leave them no time"
 AFTER_THE_END = "Not spoken, since they start after the video has ended"
 NO_WORDS = "Not spoken, since they have no words that this model can say"
-
-# Turns a cue's tokens into sound at the given speed.
-Render = Callable[[float], list[SpokenPassage]]
-# Samples a cue's tokens, yielding the given progress at each step. None if it has nothing to say.
-SpeakCue = Callable[[Cue, Progress], Generator[Event, None, Render | None]]
 
 
 class Take(NamedTuple):
@@ -59,20 +53,12 @@ class Slot(NamedTuple):
     deadline: float  # where it is cut off
 
 
-def dub(
-    settings: SpeechSettings,
-    speak: SpeakCue,
-    track: Track,
-    notes: list[str],
-    renders_share_noise: bool = False,
-) -> Iterator[Event]:
-    """Add a script's cues to an empty track, which then lasts as long as any video.
-
-    `renders_share_noise` says that each render of a cue goes on in one stream of random numbers,
-    so that its sound depends on the speeds that were tried before.
-    """
+def dub(speech: SpeechRun) -> Iterator[Event]:
+    """Add a script's cues to the run's empty track, which then lasts as long as any video."""
+    settings = speech.settings
+    track = speech.track
     cues = [cue for cue in settings.cues if cue.has_words]
-    troubles: dict[str, list[Cue]] = defaultdict(list)
+    problems: dict[str, list[Cue]] = defaultdict(list)
     last_end = max(cue.end for cue in settings.cues)
     video_end = settings.video.seconds if settings.video else np.inf
     shown_until = list(accumulate((cue.end for cue in cues), max))
@@ -82,17 +68,16 @@ def dub(
         slot = _find_slot(cues, shown_until, index, start, video_end)
         if slot.deadline - start < 2 * EDGE_SECONDS:
             is_too_late = video_end - cue.start < 2 * EDGE_SECONDS
-            troubles[AFTER_THE_END if is_too_late else NO_TIME].append(cue)
+            problems[AFTER_THE_END if is_too_late else NO_TIME].append(cue)
             continue
-        render = yield from speak(cue, Progress(index, len(cues), "cue"))
-        trouble: str | None = NO_WORDS
-        if render:
-            trouble = _place(cue, render, slot, settings, track, renders_share_noise)
-        if trouble:
-            troubles[trouble].append(cue)
+        render = yield from speech.speak_cue(cue, Progress(index, len(cues), "cue"))
+        problem = _place(cue, render, slot, speech) if render else NO_WORDS
+        if problem:
+            problems[problem].append(cue)
         yield Progress(index + 1, len(cues), "cue")
 
-    notes += _notes(settings, troubles)
+    notes = _notes(settings, problems)
+    speech.run.notes += notes
     if not track.length:
         raise InputError(f"No cue of the script could be spoken. {notes[-1]}")
     seconds = video_end if settings.video else last_end
@@ -134,15 +119,10 @@ def _find_slot(
     return Slot(start, end, latest_end, deadline)
 
 
-def _place(
-    cue: Cue,
-    render: Render,
-    slot: Slot,
-    settings: SpeechSettings,
-    track: Track,
-    renders_share_noise: bool,
-) -> str | None:
+def _place(cue: Cue, render: Render, slot: Slot, speech: SpeechRun) -> str | None:
     """Add a cue to the track. Return what went wrong, if anything did."""
+    settings = speech.settings
+    track = speech.track
     rate = track.sample_rate
     start = round(slot.start * rate)
     speed = settings.speed
@@ -163,7 +143,7 @@ def _place(
         speed=take.speeds[-1],
         skip=take.skipped / rate,
         length=len(excerpt) / rate,
-        tried=take.speeds[:-1] if renders_share_noise else (),
+        tried=take.speeds[:-1] if speech.renders_share_noise else (),
         speaker=cue.speaker if has_own_clip else "",
     )
     is_cut_short = len(take.samples) > room
@@ -204,7 +184,7 @@ def fade_edges(samples: Samples, rate: int) -> Samples:
     return (samples * gains).round().astype(np.int16)
 
 
-def _notes(settings: SpeechSettings, troubles: dict[str, list[Cue]]) -> list[str]:
+def _notes(settings: SpeechSettings, problems: dict[str, list[Cue]]) -> list[str]:
     notes = []
     if any(cue.rolls for cue in settings.cues):
         notes.append(
@@ -217,8 +197,7 @@ def _notes(settings: SpeechSettings, troubles: dict[str, list[Cue]]) -> list[str
     if descriptions:
         listed = list_some(descriptions, ", ")
         notes.append(f"Taken as sounds, remarks, signs or lyrics, and not read aloud: {listed}.")
-    for trouble, cues in troubles.items():
+    for problem, cues in problems.items():
         named = [f'cue {cue.number} at {cue.start:.1f} s ("{cue.text:.40}")' for cue in cues]
-        if named:
-            notes.append(f"{trouble}: {', '.join(named)}.")
+        notes.append(f"{problem}: {', '.join(named)}.")
     return notes

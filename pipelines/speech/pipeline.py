@@ -20,11 +20,9 @@ def generate(settings: SpeechSettings, run: RunState) -> Stream:
         speech = family_of(settings.entry).start_run(model, settings, run)
         if settings.tokens:
             speech.check_given_tokens()
-            yield from decode_given_tokens(settings, speech)
+            yield from decode_given_tokens(speech)
         elif settings.script:
-            yield from dub(
-                settings, speech.speak_cue, speech.track, run.notes, speech.renders_share_noise
-            )
+            yield from dub(speech)
         else:
             yield from speech.speak_text()
 

@@ -1,7 +1,7 @@
 """The state of one speech run, which each family fills in with its own way to speak."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -9,11 +9,14 @@ import numpy as np
 from pipelines.core.events import Event, Progress, Sound
 from pipelines.files.spool import Samples
 from pipelines.runtime.state import RunState
-from pipelines.speech.dubbing import Render
 from pipelines.speech.layout import Ids, PlacedCue
 from pipelines.speech.script import Cue
 from pipelines.speech.settings import SpeechSettings
+from pipelines.speech.tracing import SpokenPassage
 from pipelines.speech.track import Track
+
+# Turns a cue's tokens into sound at the given speed.
+Render = Callable[[float], list[SpokenPassage]]
 
 
 class Ending(NamedTuple):
@@ -27,7 +30,8 @@ class Ending(NamedTuple):
 class SpeechRun(ABC):
     """Adds a recipe's sound to `track`, passage by passage, so that memory stays level."""
 
-    renders_share_noise: ClassVar[bool] = False  # as `dub` explains
+    # Whether a cue's renders draw from one stream of noise, so that each depends on those before.
+    renders_share_noise: ClassVar[bool] = False
 
     def __init__(
         self, settings: SpeechSettings, run: RunState, sample_rate: int, streams: bool

@@ -1,4 +1,4 @@
-"""A waveform to the frames that `source_filter.synthesize` reads."""
+"""A waveform to the frames that `source_filter.synthesize_blocks` reads."""
 
 import numpy as np
 import torch

@@ -12,8 +12,8 @@ from safetensors.torch import save_file
 from tokenizers import BertWordPieceTokenizer
 from torch import Tensor, nn
 
+from pipelines.speech.families.small_voice.checkpoint import TAGGER_FILE
 from pipelines.speech.families.small_voice.tagger import ENDINGS, TAGS, WORD_WIDTH, Tagger
-from pipelines.speech.families.small_voice.tagger_checkpoint import TAGGER_FILE
 from training.fit import fit
 from training.voice import tagged_text
 

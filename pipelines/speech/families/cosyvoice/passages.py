@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from pipelines.core.unicode_forms import to_form
+from pipelines.speech.reading.language import HAN
 from pipelines.speech.reading.sentences import CLOSING_MARKS, SENTENCE_END
 
 MAX_PASSAGE_TOKENS = 80  # of text
@@ -22,7 +23,6 @@ BREAKS = (
     r"\[\w{1,16}\]|.",  # any character, but a tag such as [breath] stays whole
 )
 
-CHINESE_CHARACTERS = "\u3400-\u9fff"
 # An easy pace.
 CHINESE_CHARACTERS_PER_SECOND = 4.5
 WORDS_PER_SECOND = 2.7
@@ -68,7 +68,7 @@ def with_final_stop(text: str) -> str:
     text = text.rstrip(COMMAS + " ")
     if text.rstrip(CLOSING_MARKS).endswith(STOPS):
         return text
-    return text + (CHINESE_FULL_STOP if _is_chinese(text) else ".")
+    return text + (CHINESE_FULL_STOP if HAN.search(text) else ".")
 
 
 def join_short_last_passage(passages: list[str], count_tokens: Callable[[str], int]) -> list[str]:
@@ -76,16 +76,12 @@ def join_short_last_passage(passages: list[str], count_tokens: Callable[[str], i
     if len(passages) < 2:
         return passages
     *earlier, before_last, last = passages
-    is_chinese = _is_chinese(last)
+    is_chinese = HAN.search(last)
     length = len(last) if is_chinese else count_tokens(last)
     if length >= MIN_LAST_PASSAGE:
         return passages
     space = "" if is_chinese else " "
     return [*earlier, before_last + space + last]
-
-
-def _is_chinese(text: str) -> bool:
-    return re.search(f"[{CHINESE_CHARACTERS}]", text) is not None
 
 
 def _cut_until_fitting(
@@ -108,6 +104,6 @@ def tidy_text(text: str) -> str:
 
 def estimate_seconds(text: str) -> float:
     """Guess how long a text takes to say."""
-    characters = len(re.findall(f"[{CHINESE_CHARACTERS}]", text))
-    words = len(re.findall(rf"[^\W{CHINESE_CHARACTERS}]+(?:'\w+)?", text))
+    characters = len(HAN.findall(text))
+    words = len(re.findall(rf"(?:(?!{HAN.pattern})\w)+(?:'\w+)?", text))
     return SILENCE_SECONDS + characters / CHINESE_CHARACTERS_PER_SECOND + words / WORDS_PER_SECOND

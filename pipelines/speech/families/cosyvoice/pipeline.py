@@ -1,9 +1,8 @@
 """A run of Fun-CosyVoice3 or Fun-CineForge: text to tokens, to a mel, to sound."""
 
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from collections.abc import Generator, Iterator
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,14 +15,13 @@ from pipelines.files.clips import SAMPLE_VOICE, Clip
 from pipelines.files.spool import Samples
 from pipelines.runtime.state import RunState
 from pipelines.speech.decode import Context, Decoded, decode_steps
-from pipelines.speech.dubbing import Render
 from pipelines.speech.families.cosyvoice import prompts, timeline
 from pipelines.speech.families.cosyvoice.checkpoint import CosyVoiceModel
 from pipelines.speech.families.cosyvoice.hift import SAMPLE_RATE
 from pipelines.speech.families.cosyvoice.mel import sound_tokens
 from pipelines.speech.families.cosyvoice.speech_lm import END_TOKEN, SOUND_TOKENS, SPEECH_VOCAB_SIZE
 from pipelines.speech.families.cosyvoice.streaming import PassageStream
-from pipelines.speech.families.cosyvoice.synthesis import Synthesizer
+from pipelines.speech.families.cosyvoice.synthesis import Reporter, Synthesizer
 from pipelines.speech.families.cosyvoice.text import TextPreparer
 from pipelines.speech.families.cosyvoice.voice_features import VoiceFeatures, voice_features
 from pipelines.speech.language_models import NativeLM
@@ -33,16 +31,12 @@ from pipelines.speech.sampler import SpeechSampler
 from pipelines.speech.script import Cue
 from pipelines.speech.segments import parse_segments
 from pipelines.speech.settings import SpeechSettings
-from pipelines.speech.speech_run import Ending, SpeechRun
+from pipelines.speech.speech_run import Ending, Render, SpeechRun
 from pipelines.speech.token_text import require_in_vocabulary
 from pipelines.speech.tracing import SpokenPassage, TextSpan
 
 MAX_PASSAGE_LENGTH = 2000  # speech tokens; the models write no more at once
 NO_SAMPLES = np.zeros(0, np.int16)
-
-Returned = TypeVar("Returned")
-# Gives the progress to report, from the steps done in one stage, their total and their unit.
-Reporter = Callable[[int, int, str], Progress]
 
 
 class Voice(NamedTuple):
@@ -52,7 +46,7 @@ class Voice(NamedTuple):
     transcript: str
 
 
-class MadePassage(NamedTuple):
+class PassageMel(NamedTuple):
     """A passage of a cue, which lacks only a speed to become sound."""
 
     decoded: Decoded
@@ -115,12 +109,12 @@ class CosyVoiceRun(SpeechRun):
         settings = self.settings
         if self.model.variant == "funcineforge":
             settings = timeline.settings_for_cue(settings, cue)
-        made: list[MadePassage] = []
+        made: list[PassageMel] = []
         speaker = timeline.speaker_number(settings.cues, cue)
         for passage in self._passages(settings, texts, voice, speaker):
             decoded = yield from self._sample(passage, report, stream=None)
             mel = yield from self._make_mel(decoded, voice, report)
-            made.append(MadePassage(decoded, passage.text, mel))
+            made.append(PassageMel(decoded, passage.text, mel))
 
         render = self._cue_renderer(made)
         if any(each.mel is not None for each in made):
@@ -154,7 +148,7 @@ class CosyVoiceRun(SpeechRun):
         made = []
         for decoded in map(_as_decoded, cue.passages):
             mel = yield from self._make_mel(decoded, voice, _always(progress))
-            made.append(MadePassage(decoded, "", mel))
+            made.append(PassageMel(decoded, "", mel))
         return self._cue_renderer(made)
 
     def finish(self) -> Ending:
@@ -218,7 +212,7 @@ class CosyVoiceRun(SpeechRun):
         self, stream: PassageStream, tokens: list[int], report: Reporter
     ) -> Iterator[Event]:
         while stream.has_chunk(tokens):
-            samples = yield from self._report_steps(stream.next_chunk(tokens), report)
+            samples = yield from stream.next_chunk(tokens, report)
             yield from self.play(samples)
 
     def _make_mel(
@@ -228,8 +222,7 @@ class CosyVoiceRun(SpeechRun):
         tokens = self._count_passage(decoded)
         if not tokens:
             return None
-        steps = self.synthesizer.make_mel(tokens, voice.features)
-        return (yield from self._report_steps(steps, report))
+        return (yield from self.synthesizer.make_mel(tokens, voice.features, report))
 
     def _add_to_track(
         self,
@@ -249,25 +242,10 @@ class CosyVoiceRun(SpeechRun):
             tokens = self._count_passage(decoded)
             if tokens:
                 yield from self._play_due_chunks(stream, tokens, report)
-                rest = yield from self._report_steps(stream.last_chunk(tokens), report)
+                rest = yield from stream.last_chunk(tokens, report)
                 yield from self.play(rest)
                 samples = stream.samples
         self.track.add_passage(self._spoken(decoded, text, samples))
-
-    def _report_steps(
-        self, steps: Generator[None, None, Returned], report: Reporter
-    ) -> Generator[Progress, None, Returned]:
-        """Yield progress after each step of the mel flow, and return what the steps return."""
-        done = 0
-        with closing(steps):
-            while True:
-                try:
-                    next(steps)
-                except StopIteration as stop:
-                    returned: Returned = stop.value
-                    return returned
-                done += 1
-                yield report(done, self.settings.mel_steps, "step")
 
     def _count_passage(self, decoded: Decoded) -> list[int]:
         """Add a finished passage to the run's counts, and return the tokens that make its sound."""
@@ -290,7 +268,7 @@ class CosyVoiceRun(SpeechRun):
             decoded.draws, tokens, samples, spans=spans, ids=decoded.tokens_without_eos
         )
 
-    def _cue_renderer(self, made: list[MadePassage]) -> Render:
+    def _cue_renderer(self, made: list[PassageMel]) -> Render:
         def render(speed: float) -> list[SpokenPassage]:
             passages = []
             for decoded, text, mel in made:

@@ -11,11 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pipelines.core.events import Progress
 from pipelines.files.spool import Samples
 from pipelines.speech.families.cosyvoice.hift import HARMONICS, HOP
 from pipelines.speech.families.cosyvoice.mel import CHUNK_TOKENS, LOOKAHEAD_TOKENS
 from pipelines.speech.families.cosyvoice.mel_flow import FRAMES_PER_TOKEN
-from pipelines.speech.families.cosyvoice.synthesis import Synthesizer
+from pipelines.speech.families.cosyvoice.synthesis import Reporter, Synthesizer
 from pipelines.speech.families.cosyvoice.voice_features import VoiceFeatures
 
 MAX_HOP_TOKENS = 4 * CHUNK_TOKENS
@@ -41,19 +42,23 @@ class PassageStream:
         """Whether the sound tokens so far are enough for another chunk."""
         return len(tokens) >= self._chunk_end + LOOKAHEAD_TOKENS
 
-    def next_chunk(self, tokens: Sequence[int]) -> Generator[None, None, Samples]:
-        """Return the next chunk's samples, and yield after each step of the mel flow."""
+    def next_chunk(
+        self, tokens: Sequence[int], report: Reporter
+    ) -> Generator[Progress, None, Samples]:
+        """Return the next chunk's samples, and report each step of the mel flow."""
         needed = tokens[: self._chunk_end + LOOKAHEAD_TOKENS]
-        mel = yield from self.synthesizer.make_mel(needed, self.voice, is_unfinished=True)
+        mel = yield from self.synthesizer.make_mel(needed, self.voice, report, is_unfinished=True)
         samples = self._continue_sound(mel, HELD_BACK_FRAMES)
         self._tokens_done = self._chunk_end
         self._hop = min(2 * self._hop, MAX_HOP_TOKENS)
         self._chunk_end += self._hop
         return samples
 
-    def last_chunk(self, tokens: Sequence[int]) -> Generator[None, None, Samples]:
-        """Return the rest of a finished passage, and yield after each step of the mel flow."""
-        mel = yield from self.synthesizer.make_mel(tokens, self.voice)
+    def last_chunk(
+        self, tokens: Sequence[int], report: Reporter
+    ) -> Generator[Progress, None, Samples]:
+        """Return the rest of a finished passage, and report each step of the mel flow."""
+        mel = yield from self.synthesizer.make_mel(tokens, self.voice, report)
         return self._continue_sound(mel, held_back_frames=0)
 
     def _continue_sound(self, mel: Tensor, held_back_frames: int) -> Samples:

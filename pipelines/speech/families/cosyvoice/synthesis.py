@@ -1,6 +1,6 @@
 """Turning a passage's speech tokens into sound, through the mel flow and the vocoder."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pipelines.backend.device import require_finite_output
 from pipelines.backend.offload import temporarily_on
+from pipelines.core.events import Progress
 from pipelines.files.spool import Samples
 from pipelines.runtime.state import RunState
 from pipelines.speech.families.cosyvoice.checkpoint import CosyVoiceModel
@@ -23,6 +24,9 @@ from pipelines.speech.families.cosyvoice.mel_flow import FRAMES_PER_TOKEN
 from pipelines.speech.families.cosyvoice.voice_features import VoiceFeatures
 from pipelines.speech.settings import SpeechSettings
 
+# Gives the progress to report, from the steps done in one stage, their total and their unit.
+Reporter = Callable[[int, int, str], Progress]
+
 
 class Synthesizer:
     """The mel flow and the vocoder, with the noise of one run."""
@@ -36,9 +40,13 @@ class Synthesizer:
         self.generator = torch.Generator().manual_seed(settings.seed)
 
     def make_mel(
-        self, tokens: Sequence[int], voice: VoiceFeatures, is_unfinished: bool = False
-    ) -> Generator[None, None, Tensor]:
-        """Return the mel [frames, MEL_BANDS] of some sound tokens, and yield after each step.
+        self,
+        tokens: Sequence[int],
+        voice: VoiceFeatures,
+        report: Reporter,
+        is_unfinished: bool = False,
+    ) -> Generator[Progress, None, Tensor]:
+        """Return the mel [frames, MEL_BANDS] of some sound tokens, and report each step.
 
         If `is_unfinished`, the last few tokens are only looked ahead to, and get no frames.
         """
@@ -56,11 +64,11 @@ class Synthesizer:
             mels = mel_steps(
                 flow, condition, self._flow_noise, settings.mel_steps, settings.mel_cfg, mask
             )
-            for _ in range(settings.mel_steps):
+            for step in range(1, settings.mel_steps + 1):
                 with self._timed("mel_flow"):
                     mel = next(mels)
                     backend.require_finite(mel)
-                yield
+                yield report(step, settings.mel_steps, "step")
         return mel[len(voice.mel) :]  # without the clip
 
     def make_sound(self, mel: Tensor, speed: float) -> Samples:

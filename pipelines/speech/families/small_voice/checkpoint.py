@@ -2,16 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+
+from safetensors import safe_open
+from safetensors.torch import load_file
 
 from pipelines.backend.device import HOST, Backend
 from pipelines.catalog import hub
-from pipelines.checkpoints.reading import WeightsFile, fingerprint, read_config
+from pipelines.checkpoints.reading import WeightsFile, fingerprint, read_config, report_read_errors
 from pipelines.checkpoints.weights import empty_weights, load_weights
-from pipelines.core.entry import ModelEntry
+from pipelines.core.entry import ASSETS, ModelEntry
 from pipelines.models.causal_lm import CausalLM
 from pipelines.models.transformer import TransformerConfig
 from pipelines.speech.families.small_voice.cmudict import read_dictionary
 from pipelines.speech.families.small_voice.networks import FrameDecoder, PhonemeEncoder, Speller
+from pipelines.speech.families.small_voice.tagger import Tagger
+
+TAGGER_FILE = ASSETS / "voice" / "tagger.safetensors"
 
 
 @dataclass(frozen=True)
@@ -59,3 +66,15 @@ def load_built_in_voice(entry: ModelEntry, backend: Backend) -> BuiltInVoice:
         max_tokens_per_phoneme=config["longest_phoneme"],
         fingerprint=fingerprint(paths.values()),
     )
+
+
+@cache
+def load_tagger() -> Tagger:
+    """Return the part-of-speech tagger that all voices share, on the CPU and in float32."""
+    with report_read_errors(TAGGER_FILE), safe_open(TAGGER_FILE, "pt") as file:
+        vocabulary = file.metadata()["vocabulary"].split()
+        weights = {key: tensor.float() for key, tensor in load_file(TAGGER_FILE).items()}
+    with empty_weights():
+        tagger = Tagger(vocabulary)
+    tagger.load_state_dict(weights, assign=True)
+    return tagger.eval()

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import torch
 
+from pipelines.speech.families.small_voice.checkpoint import load_tagger
 from pipelines.speech.families.small_voice.tagger import TAGS
-from pipelines.speech.families.small_voice.tagger_checkpoint import load_tagger
 from pipelines.speech.families.small_voice.text import Word
 from pipelines.speech.reading.phonemes import add_s
 

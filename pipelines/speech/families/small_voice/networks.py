@@ -1,9 +1,10 @@
 """The small networks around the built-in voice's language model: spelling, phonemes and sound."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pipelines.speech.families.small_voice.conv_stack import ConvStack
+from pipelines.models.transformer import SwiGLU
 from pipelines.speech.families.small_voice.source_filter import FRAME_SIZE
 from pipelines.speech.reading.phonemes import SYMBOLS
 
@@ -11,6 +12,28 @@ FRAMES_PER_TOKEN = 2
 LETTERS = " abcdefghijklmnopqrstuvwxyz'"  # the space pads
 DISTANCE_BUCKETS = 24  # for how far a phoneme is from the end of its sentence
 CTC_BLANK = 0
+KERNEL_SIZE = 5
+
+
+class ConvStack(nn.Module):
+    """ConvNeXt-style residual blocks, each a depthwise convolution over time and then an MLP."""
+
+    def __init__(self, width: int, layers: int) -> None:
+        super().__init__()
+        self.receptive_radius = layers * (KERNEL_SIZE // 2)  # positions seen to each side
+        self.taps = nn.ModuleList(
+            nn.Conv1d(width, width, KERNEL_SIZE, padding="same", groups=width)
+            for _ in range(layers)
+        )
+        self.mlps = nn.ModuleList(SwiGLU(width, 3 * width // 2) for _ in range(layers))
+
+    def forward(self, x: Tensor, valid: Tensor | None = None) -> Tensor:
+        """Mix x [B, T, width] along T. valid [B, T] hides padding, so rows stay independent."""
+        for conv, mlp in zip(self.taps, self.mlps, strict=True):
+            masked = x if valid is None else x * valid[..., None]
+            mixed = conv(masked.mT).mT.to(x.dtype)
+            x = x + mlp(F.rms_norm(mixed, x.shape[-1:], eps=1e-5))
+        return x
 
 
 class PhonemeEncoder(nn.Module):

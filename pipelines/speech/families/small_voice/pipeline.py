@@ -6,7 +6,6 @@ from pipelines.core.errors import InputError
 from pipelines.core.events import Progress, Sound
 from pipelines.core.traces import Draw
 from pipelines.runtime.state import RunState
-from pipelines.speech.dubbing import Render
 from pipelines.speech.families.small_voice.checkpoint import BuiltInVoice
 from pipelines.speech.families.small_voice.reader import Reader
 from pipelines.speech.families.small_voice.rendering import StreamingRenderer, render_sentence
@@ -15,7 +14,7 @@ from pipelines.speech.families.small_voice.source_filter import SAMPLE_RATE
 from pipelines.speech.layout import Ids, PlacedCue
 from pipelines.speech.script import Cue
 from pipelines.speech.settings import SpeechSettings
-from pipelines.speech.speech_run import Ending, SpeechRun
+from pipelines.speech.speech_run import Ending, Render, SpeechRun
 from pipelines.speech.token_text import require_in_vocabulary
 from pipelines.speech.tracing import SpokenPassage
 

@@ -62,13 +62,8 @@ def stft(samples: Tensor, window_size: int = WINDOW_SIZE) -> Tensor:
     ).T
 
 
-def synthesize(frames: Tensor, generator: torch.Generator) -> Tensor:
-    """Turn float32 frames [frames, FRAME_SIZE] on the CPU into HOP samples each."""
-    return torch.cat(list(synthesize_blocks(frames, generator)))
-
-
 def synthesize_blocks(frames: Tensor, generator: torch.Generator) -> Iterator[Tensor]:
-    """Yield the samples of `synthesize` a block at a time, in memory that does not grow."""
+    """Turn float32 frames [frames, FRAME_SIZE] into HOP samples each, a block at a time."""
     frame_count = len(frames)
     frames = torch.cat([frames, frames[-1:]])  # a centred transform has a frame at each end
     noise = torch.zeros(0)  # of the samples that a block shares with the one before
