@@ -25,8 +25,8 @@ from pipelines.speech.families.cosyvoice.passages import (
 from pipelines.speech.families.small_voice.text import normalise_text
 from pipelines.speech.reading.chinese import read_chinese
 from pipelines.speech.reading.markup import plain_lines
-from pipelines.speech.reading.prose import ProseReader, as_for_a_listener
-from pipelines.speech.reading.typography import tidy_typography
+from pipelines.speech.reading.prose import ProseReader, without_unspoken
+from pipelines.speech.reading.typography import normalise_typography
 from pipelines.speech.script import MAX_SCRIPT_CHARACTERS
 from pipelines.speech.settings import MAX_CHARACTERS
 from pipelines.tokens.families.llamagen.cleaning import clean_caption
@@ -121,7 +121,7 @@ def test_passage_splitting(parts):
 @only(ACCENTS)
 def test_markup_and_typography(parts):
     def read(text):
-        return plain_lines(tidy_typography(text), [])
+        return plain_lines(normalise_typography(text), [])
 
     assert grows_linearly(read, parts, MAX_CHARACTERS)
 
@@ -141,7 +141,7 @@ def test_markup_and_typography(parts):
 @only("<Ab ")
 @only("†", start="【")
 def test_blocks_and_pronunciations(parts):
-    assert grows_linearly(lambda text: as_for_a_listener(text, []), parts, MAX_CHARACTERS)
+    assert grows_linearly(lambda text: without_unspoken(text, []), parts, MAX_CHARACTERS)
 
 
 @count(2)

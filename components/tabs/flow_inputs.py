@@ -16,7 +16,7 @@ from components.views.bridge import PAGE_EVENT, REFUSABLE_EVENT, errors_as_toast
 from pipelines import FlowRecipe, InputError
 from pipelines.core.entry import ModelEntry
 from pipelines.core.recipe import RANDOM_SEED_LIMIT, is_same_value
-from pipelines.files.decoders import FEW_DECODERS
+from pipelines.files.decoders import DECODER_SEMAPHORE
 from pipelines.files.pictures import Picture, read_size
 from pipelines.flow.settings import MAX_IMAGES
 from pipelines.sharing.recipe_files import encode_png, read_fields
@@ -127,7 +127,7 @@ class InputPictures:
         with suppress(InputError):  # the page says why, once it checks the recipe
             path = uploaded_path(values[slot], "The image")
             if _needs_and_allows_converting(path):
-                with FEW_DECODERS:
+                with DECODER_SEMAPHORE:
                     picture = Picture.load(path)
                     png = encode_png(picture.cut_out or picture.image)
                 updates[slot] = str(keep_as_upload(png, "input.png"))

@@ -9,7 +9,7 @@ from PIL import Image
 from components.files import keep_as_upload
 from components.views.rendering import data_address, render
 from pipelines import InputError
-from pipelines.files.decoders import FEW_DECODERS
+from pipelines.files.decoders import DECODER_SEMAPHORE
 from pipelines.files.picture_files import open_picture_file
 from pipelines.files.pictures import read_size
 from pipelines.flow.masks import load_mask
@@ -37,7 +37,7 @@ def to_address(mask_file: Path, image_file: Path | None = None) -> str:
     picture = None
     if image_file and math.prod(read_size(image_file)) <= MAX_PIXELS:
         picture = open_picture_file(image_file)
-    with FEW_DECODERS:
+    with DECODER_SEMAPHORE:
         mask = load_mask(mask_file, picture).image.convert("L")
         address = data_address(Image.merge("LA", (mask, mask)), lossless=True)
     if len(address) > MAX_ADDRESS_LENGTH:

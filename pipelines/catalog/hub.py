@@ -24,7 +24,7 @@ SECONDS_BETWEEN_REPORTS = 0.2
 CONNECTION_ERRORS = ("Connect", "Read", "Proxy", "Remote", "LocalEntry")
 MAKE_ROOM = "Make room, or set HF_HOME to a folder on another disk."
 
-_loaded_for_good: dict[HubFile, Path] = {}  # where each was, as `count_as_present` found it
+_pinned_paths: dict[HubFile, Path] = {}  # where each was, as `pin_as_cached` found it
 
 
 def repository_files(repo: str, revision: str, **parts: tuple[str, int]) -> dict[str, HubFile]:
@@ -48,11 +48,11 @@ def local_paths(files: ModelFiles) -> dict[str, Path]:
     return paths
 
 
-def count_as_present(files: Iterable[ModelFile]) -> None:
+def pin_as_cached(files: Iterable[ModelFile]) -> None:
     """Never again call these cached files missing, since their model is loaded and stays so."""
     for file in files:
         if isinstance(file, HubFile) and (path := _cached_path(file)):
-            _loaded_for_good[file] = path
+            _pinned_paths[file] = path
 
 
 def current_size(file: ModelFile) -> int:
@@ -147,7 +147,7 @@ def _cached_path(file: HubFile) -> Path | None:
     path = hf.try_to_load_from_cache(file.repo, file.path, revision=file.revision)
     if isinstance(path, str):
         return Path(path)
-    former = _loaded_for_good.get(file)
+    former = _pinned_paths.get(file)
     return former if former and former.is_relative_to(hf.constants.HF_HUB_CACHE) else None
 
 

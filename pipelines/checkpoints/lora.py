@@ -70,10 +70,10 @@ def _matrices_by_layer(
     lora: Lora, targets: dict[str, Target]
 ) -> dict[Linear, tuple[Tensor, Tensor]]:
     """Return each layer's down and up. The LoRAs of a fused layer's parts lie side by side."""
-    strangers = [
+    unmatched = [
         part for part in lora.layers if part.network != DENOISER or part.name not in targets
     ]
-    lora.refuse_layers("which has no layer that takes a LoRA for", strangers)
+    lora.refuse_layers("which has no layer that takes a LoRA for", unmatched)
     placed = [(part, targets[part.name]) for part in lora.layers]
     lora.refuse_layers(
         "since these have sizes for another model",

@@ -49,7 +49,7 @@ def preload(entry: ModelEntry, device: str, precision: str) -> None:
         pass
     POOL.load(entry, entry.family.load, backend)
     POOL.models[entry.name].may_be_evicted = False
-    hub.count_as_present(entry.files.values())
+    hub.pin_as_cached(entry.files.values())
 
 
 def offload_note(device: str = "auto") -> str | None:

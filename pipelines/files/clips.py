@@ -22,7 +22,7 @@ from pipelines.core.entry import ASSETS
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import HASH_PREFIX
 from pipelines.files import riff
-from pipelines.files.decoders import FEW_DECODERS
+from pipelines.files.decoders import DECODER_SEMAPHORE
 from pipelines.files.media import open_media
 from pipelines.files.paths import input_path
 from pipelines.files.sound import encode_wav
@@ -56,7 +56,7 @@ class Clip:
         """Make one from the path of a recording or of a saved voice."""
         if isinstance(source, Clip):
             return source
-        with FEW_DECODERS:
+        with DECODER_SEMAPHORE:
             return _read_file(input_path(source, "clip"))
 
     @property

@@ -3,4 +3,4 @@
 import threading
 
 # Held while a file is decoded for a recipe. A server makes recipes on each of its web threads.
-FEW_DECODERS = threading.BoundedSemaphore(2)
+DECODER_SEMAPHORE = threading.BoundedSemaphore(2)

@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import HASH_PREFIX
-from pipelines.files.decoders import FEW_DECODERS
+from pipelines.files.decoders import DECODER_SEMAPHORE
 from pipelines.files.paths import input_path, read_error
 
 FACE_SIZE = 512  # numbers in one face's vector
@@ -35,7 +35,7 @@ class Faces:
             return source
         path = input_path(source, "faces")
         try:
-            with FEW_DECODERS:
+            with DECODER_SEMAPHORE:
                 return _read_file(path)
         except OSError as error:
             raise read_error(path, "faces", error) from None

@@ -13,7 +13,7 @@ from typing import Any
 
 from PIL import Image
 
-from pipelines.files.decoders import FEW_DECODERS
+from pipelines.files.decoders import DECODER_SEMAPHORE
 from pipelines.files.pictures import Picture, read_size
 
 MAX_PIXELS_CHECKED_AT_ONCE = 2048 * 2048  # damage to a larger picture is found only by its run
@@ -64,7 +64,7 @@ class PictureFile:
 @lru_cache(maxsize=256)  # the page makes a recipe at every key press
 def open_picture_file(path: Path, decode: Decode = Picture.load) -> PictureFile:
     """Check a picture by its header, or by decoding it if it is small."""
-    with FEW_DECODERS:
+    with DECODER_SEMAPHORE:
         size = read_size(path)
         if size[0] * size[1] <= MAX_PIXELS_CHECKED_AT_ONCE:
             size = decode(path).size

@@ -16,7 +16,7 @@ from pipelines.core.errors import InputError
 from pipelines.core.knobs import HASH_PREFIX
 from pipelines.files import containers, trims
 from pipelines.files.containers import VIDEO_FORMATS
-from pipelines.files.decoders import FEW_DECODERS
+from pipelines.files.decoders import DECODER_SEMAPHORE
 from pipelines.files.media import open_media
 from pipelines.files.paths import input_path, read_error
 
@@ -102,7 +102,7 @@ def start_seconds(container: InputContainer) -> Fraction:
 @lru_cache(maxsize=16)  # the page makes a recipe at every key press
 def _inspect(path: Path, size: int, modified: int) -> Video:
     """Read a video's facts. `size` and `modified` only tell the cache that the file has changed."""
-    with FEW_DECODERS, open_video(path) as container:
+    with DECODER_SEMAPHORE, open_video(path) as container:
         picture = containers.require_video_stream(container, path)
         if picture.codec_context and not picture.width:  # FFmpeg has refused to look at it
             raise InputError(f"The picture of {path.name} is damaged, or is larger than 4K.")

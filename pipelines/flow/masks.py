@@ -6,10 +6,10 @@ from pathlib import Path
 from PIL import Image
 
 from pipelines.core.errors import InputError
-from pipelines.files.decoders import FEW_DECODERS
+from pipelines.files.decoders import DECODER_SEMAPHORE
 from pipelines.files.picture_files import PictureFile, open_picture_file, with_pixels
 from pipelines.files.pictures import Decoded, Picture, decode
-from pipelines.flow import mask_marks
+from pipelines.flow import mask_regions
 
 MAX_SHAPE_MISMATCH = 0.02  # of the aspect ratio, beside a pixel of rounding
 
@@ -24,23 +24,26 @@ def load_mask(source: object, picture: Picture | PictureFile | None = None) -> P
     `picture` is the one to repaint. It tells a copy with an erased hole from paint on a layer.
     """
     if isinstance(source, Picture):  # such as the mask of another recipe
-        marked = mask_marks.find_marks(Decoded(source.cut_out or source.image), picture)
+        marked = mask_regions.find_region(Decoded(source.cut_out or source.image), picture)
         return Picture(marked.image, marked.remarks or source.remarks)
-    return mask_marks.find_marks(decode(source), picture)
+    return mask_regions.find_region(decode(source), picture)
 
 
 def load_clear_area(source: object, picture: PictureFile | None = None) -> Picture:
     """Read a mask whose clear part is the one to repaint whatever its colours, as OpenAI's is."""
     original = with_pixels(picture) if picture else None
-    return Picture(mask_marks.clear_part(decode(source).image, original))
+    return Picture(mask_regions.transparent_region(decode(source).image, original))
 
 
-def find_reading(source: object, stored_hash: str) -> Picture | None:
+def find_stored_region(source: object, stored_hash: str) -> Picture | None:
     """Return a mask's white part or its clear part, if a stored recipe was made with that one."""
     if isinstance(source, Picture | PictureFile):
         return None
     image = decode(source).image
-    readings = (Picture(read(image)) for read in (mask_marks.white_part, mask_marks.clear_part))
+    readings = (
+        Picture(read(image))
+        for read in (mask_regions.white_region, mask_regions.transparent_region)
+    )
     return next((reading for reading in readings if reading.hash == stored_hash), None)
 
 
@@ -61,7 +64,7 @@ def open_mask_file(path: Path, picture: PictureFile | None = None) -> MaskFile:
     file = open_picture_file(path)
     mask = MaskFile(path, partial(load_mask, picture=picture), file.size, file.file_hash)
     if picture and picture.is_small and mask.is_small:
-        with FEW_DECODERS:
+        with DECODER_SEMAPHORE:
             with_pixels(mask)  # to refuse an ambiguous one before it waits in a queue
     return mask
 
@@ -74,7 +77,7 @@ def open_clear_area_file(path: Path, picture: PictureFile | None = None) -> Pict
 
 def has_clear_area(path: Path) -> bool:
     """Whether any part of a picture is clear. This decodes it."""
-    with FEW_DECODERS:
+    with DECODER_SEMAPHORE:
         return load_clear_area(path).image.getbbox() is not None
 
 

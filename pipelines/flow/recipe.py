@@ -17,7 +17,7 @@ from pipelines.core.traces import Arrays
 from pipelines.files.picture_files import open_picture_file
 from pipelines.flow.family import family_of
 from pipelines.flow.inputs import describe_sizes, estimate_drawn_pixels
-from pipelines.flow.masks import find_reading, open_mask_file
+from pipelines.flow.masks import find_stored_region, open_mask_file
 from pipelines.flow.metrics import METRICS
 from pipelines.flow.settings import FlowSettings, own_profile
 from pipelines.teacache.profile import Profile
@@ -56,7 +56,7 @@ class FlowRecipe(FlowSettings):
             "mask.png",
             Image.new("L", (1, 1)),
             open_upload=open_mask_file,
-            read_as_stored=find_reading,
+            read_as_stored=find_stored_region,
         ),
     }
     inline_files: ClassVar = {"profile": Profile.parse}

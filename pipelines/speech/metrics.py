@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pipelines.core.metrics import SECONDS, Metric, ResultMetric, SpreadMetric
 from pipelines.core.traces import Candidates, SpeechTrace
 from pipelines.files.media import open_media
-from pipelines.speech.reading.prose import as_for_a_listener
+from pipelines.speech.reading.prose import without_unspoken
 from pipelines.speech.result import SpeechResult
 from pipelines.speech.settings import SpeechSettings
 from pipelines.speech.transcription import WHISPER, word_error_rate
@@ -64,7 +64,7 @@ def _longest_repeat(result: SpeechResult) -> int:
 
 def _word_error_rate(result: SpeechResult) -> float | None:
     settings = _settings(result)
-    text = as_for_a_listener(settings.words_to_speak, [])
+    text = without_unspoken(settings.words_to_speak, [])
     return None if settings.tokens else word_error_rate(result, text)
 
 

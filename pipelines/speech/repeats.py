@@ -24,7 +24,7 @@ STYLE_BETWEEN_WORDS = re.compile(
 )
 
 
-class _Carry(NamedTuple):
+class _CarryOver(NamedTuple):
     """Two cues in a row, and how many characters of the later one repeat the earlier."""
 
     earlier: Subtitle
@@ -100,7 +100,7 @@ def _rolled_lengths(subtitles: list[Subtitle]) -> list[int]:
     lengths = [0]
     for earlier, later in pairs:
         lengths.append(_carried_length(earlier, later, lengths[-1]))
-    carries = [_Carry(*pair, length) for pair, length in zip(pairs, lengths[1:], strict=True)]
+    carries = [_CarryOver(*pair, length) for pair, length in zip(pairs, lengths[1:], strict=True)]
 
     change_count = sum(earlier.text != later.text for earlier, later in pairs)
     sign_count = sum(carry.suggests_rolling for carry in carries)

@@ -12,7 +12,7 @@ import pipelines
 from pipelines import FlowRecipe, InputError, Preview
 from pipelines.core.picture_metrics import psnr
 from pipelines.files.picture_files import open_picture_file
-from pipelines.flow.mask_marks import clear_part, white_part
+from pipelines.flow.mask_regions import transparent_region, white_region
 from pipelines.flow.masks import has_clear_area, open_clear_area_file, open_mask_file
 from pipelines.sharing.stored import StoredRecipe
 from tests.support import ROOT, assert_close, run
@@ -205,7 +205,7 @@ def test_a_grey_edge_is_no_label(grey, width):
 
 def test_the_fringe_of_a_tiny_mask_is_no_label():
     mask = boxed("L", 0, 255, (62, 48, 128, 112)).resize((16, 16), Image.Resampling.BOX)
-    assert np.array_equal(read(mask), white_part(mask))
+    assert np.array_equal(read(mask), white_region(mask))
 
 
 def test_a_note_says_that_greys_were_read_as_labels():
@@ -276,7 +276,7 @@ def test_a_clear_area_can_be_asked_for_whatever_the_colours(tmp_path):
     assert has_clear_area(tmp_path / "hole.png") and not has_clear_area(tmp_path / "opaque.png")
 
 
-@pytest.mark.parametrize("part", [white_part, clear_part])
+@pytest.mark.parametrize("part", [white_region, transparent_region])
 @pytest.mark.parametrize("mask", [erased(FOX), boxed("RGBA", "white", CLEAR)])
 def test_a_stored_recipe_reads_its_mask_as_it_did(mask, part, tmp_path):
     mask.save(tmp_path / "mask.png")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipelines.speech.families.small_voice.cmudict import read_dictionary
-from pipelines.speech.families.small_voice.homographs import homographs, settle_homographs
+from pipelines.speech.families.small_voice.homographs import disambiguate, homographs
 from pipelines.speech.families.small_voice.text import normalise_text
 from training import ASSETS
 
@@ -30,7 +30,7 @@ def judge(path: Path, dictionary: Mapping[str, str]) -> Iterator[Verdict]:
         word = typed.lower()
         (sentence,) = normalise_text(LABELLED.sub(r"\1", line), dictionary).sentences
         place = [each.text for each in sentence.words].index(word)
-        said = settle_homographs(sentence.words, earlier=[])[place]
+        said = disambiguate(sentence.words, earlier=[])[place]
         right = _phonemes(word, label)
         yield Verdict(line, said == right, _nearest(word, dictionary[word].split()) == right)
 

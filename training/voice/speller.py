@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from pipelines.speech.families.small_voice.cmudict import read_dictionary
-from pipelines.speech.families.small_voice.networks import LETTERS, Speller
+from pipelines.speech.families.small_voice.networks import LETTERS, GraphemeToPhoneme
 from pipelines.speech.reading.phonemes import SYMBOL_IDS
 from training.fit import export, fit
 from training.voice.config import CONFIG, FOLDER
@@ -26,7 +26,7 @@ def train() -> None:
     Random(0).shuffle(words)
     held_out, seen = words[:HELD_OUT], words[HELD_OUT:]
     torch.manual_seed(0)
-    network = Speller(**CONFIG["speller"])
+    network = GraphemeToPhoneme(**CONFIG["speller"])
 
     def losses(rng: Random) -> dict[str, Tensor]:
         batch = rng.sample(seen, BATCH)
@@ -43,6 +43,6 @@ def train() -> None:
         return {"ctc": ctc}
 
     fit("voice-speller", network, losses, STEPS, rate=0.003)
-    right = sum(network.sound_out(word) == dictionary[word].split() for word in held_out)
+    right = sum(network.predict_phonemes(word) == dictionary[word].split() for word in held_out)
     print(f"{right} of {HELD_OUT} held-out words right, stress included")
     export(network.state_dict(), FOLDER / "speller.safetensors")

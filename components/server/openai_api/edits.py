@@ -17,7 +17,7 @@ from components.server.openai_api.images import ImageFields, reply_with_pictures
 from components.server.plain_calls import read_json_object
 from pipelines import InputError
 from pipelines.core.sizes import MAX_KEYS
-from pipelines.files.decoders import FEW_DECODERS
+from pipelines.files.decoders import DECODER_SEMAPHORE
 from pipelines.files.picture_files import PictureFile, open_picture_file
 from pipelines.flow.masks import has_clear_area, load_clear_area, open_clear_area_file
 
@@ -102,7 +102,7 @@ def _find_clear_area(fields: ImageFields) -> PictureFile | None:
         mask = find_upload("mask", fields.knobs["mask"])
         return open_clear_area_file(mask, open_picture_file(path)) if has_clear_area(mask) else None
 
-    with FEW_DECODERS:
+    with DECODER_SEMAPHORE:
         clear = load_clear_area(path).image
     is_dall_e = "dall-e" in fields.model.lower()
     if clear.getbbox() and (is_dall_e or _is_hole(clear)):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pipelines.speech.reading import abbreviations, addresses, dates, maths, measures, money, roman
-from pipelines.speech.reading.pronunciations import GivenWord
+from pipelines.speech.reading.pronunciations import PhonemeOverride
 from pipelines.speech.reading.rule import Rule
 
 # A rule sees no more than this many characters, so one that fails has not scanned the whole line.
@@ -38,7 +38,7 @@ def rules_for(date_order: dates.DateOrder | None) -> tuple[Rule, ...]:
 
 
 def read_english(
-    line: str, rules: Sequence[Rule], given: Iterable[GivenWord] = ()
+    line: str, rules: Sequence[Rule], given: Iterable[PhonemeOverride] = ()
 ) -> Iterator[Piece]:
     """Cut a tidy line into pieces, whose typed texts join into the line again."""
     position = 0

@@ -20,7 +20,7 @@ LINK = re.compile(
 NOT_AN_ADDRESS = re.compile(rf"\s|^$|^{VOWEL}$|{VOWEL}\d|^(?i:{VOWEL})\d$|{IPA_LETTER}")
 
 
-class GivenWord(NamedTuple):
+class PhonemeOverride(NamedTuple):
     """Where a word lies in its line, and how to say it."""
 
     start: int
@@ -52,7 +52,7 @@ def check_pronunciations(text: str) -> str:
     return LINK.sub(checked, text)
 
 
-def take_pronunciations(line: str) -> tuple[str, list[GivenWord]]:
+def take_pronunciations(line: str) -> tuple[str, list[PhonemeOverride]]:
     """Return a line with just the words, and those of them that had phonemes."""
     given = []
     removed = 0
@@ -62,7 +62,7 @@ def take_pronunciations(line: str) -> tuple[str, list[GivenWord]]:
         if not _is_pronunciation(link):
             return link[0]
         start = link.start() - removed
-        given.append(GivenWord(start, start + len(_word(link)), _phonemes(link)))
+        given.append(PhonemeOverride(start, start + len(_word(link)), _phonemes(link)))
         removed += len(link[0]) - len(_word(link))
         return _word(link)
 

@@ -11,7 +11,7 @@ from pipelines.speech.reading.markup import plain_lines
 from pipelines.speech.reading.notes import notes_on_left_out
 from pipelines.speech.reading.pronunciations import without_pronunciations
 from pipelines.speech.reading.rule import rule
-from pipelines.speech.reading.typography import tidy_typography
+from pipelines.speech.reading.typography import normalise_typography
 
 MIN_LENGTH_FOR_OWN_LANGUAGE = 40  # characters; a shorter paragraph has that of its surroundings
 OTHER_LANGUAGE = "Only English and Chinese are normalised, so other text keeps its digits."
@@ -20,7 +20,7 @@ OTHER_LANGUAGE = "Only English and Chinese are normalised, so other text keeps i
 MODEL_TAG = rule(r"(?:\[[^\W\d]\w{0,15}\]|</?(?:strong|laughter)>)+", lambda match: match[0])
 
 
-def as_for_a_listener(text: str, left_out: list[str]) -> str:
+def without_unspoken(text: str, left_out: list[str]) -> str:
     """Return a text without its blocks and its phonemes, and put those into `left_out`."""
     return without_pronunciations(without_blocks(text, left_out), left_out)
 
@@ -29,16 +29,16 @@ class ProseReader:
     """Normalises the paragraphs or the cues of one text, and keeps notes on them."""
 
     def __init__(self, whole_text: str) -> None:
-        whole_text = as_for_a_listener(whole_text, [])
+        whole_text = without_unspoken(whole_text, [])
         self._usual_language = detect_language(whole_text)
-        self._date_order = date_order(tidy_typography(whole_text))
+        self._date_order = date_order(normalise_typography(whole_text))
         self._rules = (MODEL_TAG, *english.rules_for(self._date_order))
         self._left_out: list[str] = []
         self._has_unread_digits = False
 
-    def for_a_listener(self, text: str) -> str:
+    def remove_unspoken(self, text: str) -> str:
         """Return the text, or one cue, without its blocks and its phonemes, which are noted."""
-        return as_for_a_listener(text, self._left_out)
+        return without_unspoken(text, self._left_out)
 
     def read(self, paragraph: str) -> str:
         """Return a paragraph as words. One that needs no normalising comes back as it was typed."""
@@ -48,7 +48,7 @@ class ProseReader:
             return paragraph
 
         is_english = language == "english"
-        tidy = tidy_typography(paragraph) if is_english else paragraph
+        tidy = normalise_typography(paragraph) if is_english else paragraph
         lines = [line.text for line in plain_lines(tidy, self._left_out, keep_strong=True)]
         lines = list(map(self._read_english if is_english else self._read_chinese, lines))
         full_stop = "." if is_english else "\u3002"

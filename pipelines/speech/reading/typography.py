@@ -28,7 +28,7 @@ SUBSTITUTIONS = (
 )
 
 
-def tidy_typography(text: str) -> str:
+def normalise_typography(text: str) -> str:
     """Return English text with plain quotes, dashes, digits and spaces, and nothing invisible."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     text = "".join(char for char in text if unicodedata.category(char) != "Cf")

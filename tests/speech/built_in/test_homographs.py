@@ -5,7 +5,7 @@ import pytest
 import pipelines
 from pipelines.core.entry import ASSETS
 from pipelines.speech.families.small_voice.cmudict import read_dictionary
-from pipelines.speech.families.small_voice.homographs import homographs, settle_homographs
+from pipelines.speech.families.small_voice.homographs import disambiguate, homographs
 from pipelines.speech.families.small_voice.text import normalise_text
 from pipelines.speech.reading.pronunciations import PHONEMES
 from training.voice.homographs import HELD_OUT, judge
@@ -34,7 +34,7 @@ def dictionary():
 )
 def test_a_homograph_follows_its_context(text, said, dictionary):
     *earlier, last = [sentence.words for sentence in normalise_text(text, dictionary).sentences]
-    settled = settle_homographs(last, earlier[0] if earlier else [])
+    settled = disambiguate(last, earlier[0] if earlier else [])
     assert [" ".join(phonemes) for phonemes in settled if phonemes] == said
 
 

@@ -116,7 +116,7 @@ def _place_as_diffusers_would(
         numbered[part.down_key] = torch.ones_like(part.down[:1])
     try:
         converted = pipe.lora_state_dict(numbered)
-    except Exception:  # it has no converter, or one that raises any of many kinds for a stranger
+    except Exception:  # it has no converter, or one that fails in any way on an unknown key
         return placements
 
     for key, numbers in converted.items():

@@ -8,7 +8,7 @@ from pipelines.speech.families.cosyvoice.family import CosyVoiceFamily
 
 WITHOUT_A_CLIP = "Without a clip it takes the voice of a synthetic sample."
 UPSTREAM_PRECISION = "float32"  # even on a GPU: NaN has been reported from these models in 16 bits
-TAKEN_BY_BOTH = frozenset({"voice", "instruction", "mel_steps", "mel_cfg", "normalise", "speaker"})
+SHARED_KNOBS = frozenset({"voice", "instruction", "mel_steps", "mel_cfg", "normalise", "speaker"})
 
 
 def _qwen_files(folder: str) -> dict[str, tuple[str, int]]:
@@ -45,7 +45,7 @@ COSYVOICE3 = ModelEntry(
         f"and follows an instruction such as *Speak slowly.* {WITHOUT_A_CLIP} It makes 25 tokens a "
         "second, with ids 0 to 6560; any higher id ends the speech."
     ),
-    takes=TAKEN_BY_BOTH | {"voice_text", "stream"},
+    takes=SHARED_KNOBS | {"voice_text", "stream"},
     defaults={"ras_variant": "cosyvoice", "min_tokens": 0, "max_tokens": 2000},
     ranges={"min_tokens": Range(0, 2000, 1), "max_tokens": Range(1, 2000, 1)},
     preselect_from_gpu_bytes=5 * GB,
@@ -72,7 +72,7 @@ CINEFORGE = ModelEntry(
         f"voice of a short clip and the mood that the instruction describes. {WITHOUT_A_CLIP} It "
         "makes 25 tokens a second, with ids 0 to 6560, and ends with token 6562."
     ),
-    takes=TAKEN_BY_BOTH | {"duration", "scene", "segments", "faces"},
+    takes=SHARED_KNOBS | {"duration", "scene", "segments", "faces"},
     ranges={"min_tokens": Range(0, 1500, 1), "max_tokens": Range(1, 1500, 1)},
     weight_count=868_000_000,
     auto_precision=UPSTREAM_PRECISION,

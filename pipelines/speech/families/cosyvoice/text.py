@@ -44,7 +44,7 @@ class TextPreparer:
         if self._reader and not settings.script:
             require_words_outside_blocks(text)
         if self._reader:  # before special tokens go, since some models mark reasoning with them
-            text = self._reader.for_a_listener(text)
+            text = self._reader.remove_unspoken(text)
         paragraphs = re.split(r"\n\s*\n", self.without_template(text))
         if self._reader:
             paragraphs = [self._reader.read(paragraph) for paragraph in paragraphs]

@@ -15,7 +15,11 @@ from pipelines.core.entry import ASSETS, ModelEntry
 from pipelines.models.causal_lm import CausalLM
 from pipelines.models.transformer import TransformerConfig
 from pipelines.speech.families.small_voice.cmudict import read_dictionary
-from pipelines.speech.families.small_voice.networks import FrameDecoder, PhonemeEncoder, Speller
+from pipelines.speech.families.small_voice.networks import (
+    FrameDecoder,
+    GraphemeToPhoneme,
+    PhonemeEncoder,
+)
 from pipelines.speech.families.small_voice.tagger import Tagger
 
 TAGGER_FILE = ASSETS / "voice" / "tagger.safetensors"
@@ -28,7 +32,7 @@ class BuiltInVoice:
     network: CausalLM
     encoder: PhonemeEncoder
     decoder: FrameDecoder
-    speller: Speller
+    speller: GraphemeToPhoneme
     dictionary: dict[str, str]
     end_token: int  # it ends each phoneme; the ids below it are sounds
     max_tokens_per_phoneme: int
@@ -39,7 +43,7 @@ class BuiltInVoice:
         """Return a word's phoneme symbols from the dictionary, or else the speller's guess."""
         if word in self.dictionary:
             return self.dictionary[word].split()
-        return self.speller.sound_out(word)
+        return self.speller.predict_phonemes(word)
 
 
 def load_built_in_voice(entry: ModelEntry, backend: Backend) -> BuiltInVoice:
@@ -51,7 +55,7 @@ def load_built_in_voice(entry: ModelEntry, backend: Backend) -> BuiltInVoice:
         network = CausalLM(TransformerConfig(**config["stack"]), codes + 1, config["rope_base"])
         encoder = PhonemeEncoder(**config["encoder"])
         decoder = FrameDecoder(**config["decoder"])
-        speller = Speller(**config["speller"])
+        speller = GraphemeToPhoneme(**config["speller"])
 
     names = ("model", "encoder", "decoder", "speller")
     paths = {name: folder / f"{name}.safetensors" for name in names}

@@ -44,7 +44,7 @@ class Reading:
     is_name: bool = False
 
 
-def settle_homographs(words: Sequence[Word], earlier: Sequence[Word]) -> list[tuple[str, ...]]:
+def disambiguate(words: Sequence[Word], earlier: Sequence[Word]) -> list[tuple[str, ...]]:
     """Return phonemes for each word of a sentence: those given, a homograph's, or else none.
 
     `earlier` is the sentence before.

@@ -76,7 +76,7 @@ class FrameDecoder(nn.Module):
         return self.output(hidden).view(len(tokens), -1, FRAME_SIZE)
 
 
-class Speller(nn.Module):
+class GraphemeToPhoneme(nn.Module):
     """Guesses the phonemes of a word that the dictionary lacks (grapheme to phoneme, by CTC)."""
 
     def __init__(self, width: int, layers: int) -> None:
@@ -90,7 +90,7 @@ class Speller(nn.Module):
         hidden = self.context(self.embed(letters), valid=letters > 0)
         return self.output(hidden).view(len(letters), -1, len(SYMBOLS))
 
-    def sound_out(self, word: str) -> list[str]:
+    def predict_phonemes(self, word: str) -> list[str]:
         """Return the phoneme symbols of a lower-case word."""
         ids = [LETTERS.index(letter) for letter in word]
         logits = self(torch.tensor([ids], device=self.embed.weight.device))[0]

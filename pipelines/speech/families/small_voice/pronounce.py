@@ -16,19 +16,19 @@ UNSTRESSED_WORDS = frozenset(
 def pronounce(
     words: Iterable[str],
     phonemes_of: Callable[[str], Sequence[str]],
-    settled: Iterable[Sequence[str]] = (),
+    overrides: Iterable[Sequence[str]] = (),
 ) -> list[Phoneme]:
     """Return the phonemes of one sentence, given as lower-case words and punctuation marks.
 
-    `settled` has an entry for each of them: symbols that are already chosen, or none.
+    `overrides` has an entry for each of them: symbols that are already chosen, or none.
     """
     phonemes = [Phoneme(START)]
-    for word, chosen in zip_longest(words, settled):
+    for word, override in zip_longest(words, overrides):
         if word in MARKS:
             phonemes.append(Phoneme(word))
             continue
-        symbols = chosen or phonemes_of(word)
-        if word in UNSTRESSED_WORDS and not chosen:
+        symbols = override or phonemes_of(word)
+        if word in UNSTRESSED_WORDS and not override:
             symbols = [symbol.replace("1", "0") for symbol in symbols]  # 1 marks the main stress
         for position, symbol in enumerate(symbols, start=1):
             phonemes.append(Phoneme(symbol, ends_word=position == len(symbols)))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pipelines.speech.families.small_voice.checkpoint import BuiltInVoice
-from pipelines.speech.families.small_voice.homographs import settle_homographs
+from pipelines.speech.families.small_voice.homographs import disambiguate
 from pipelines.speech.families.small_voice.pronounce import pronounce
 from pipelines.speech.families.small_voice.text import Word, as_spoken, normalise_text
 from pipelines.speech.reading.blocks import require_words_outside_blocks, without_blocks
@@ -11,7 +11,7 @@ from pipelines.speech.reading.dates import date_order
 from pipelines.speech.reading.notes import list_some, notes_on_left_out
 from pipelines.speech.reading.phonemes import Phoneme
 from pipelines.speech.reading.pronunciations import check_pronunciations
-from pipelines.speech.reading.typography import tidy_typography
+from pipelines.speech.reading.typography import normalise_typography
 
 
 class PronouncedSentence(NamedTuple):
@@ -30,7 +30,7 @@ class Reader:
         require_words_outside_blocks(whole_text)
         spoken_part = without_blocks(whole_text, [])
         check_pronunciations(spoken_part)  # so that a late cue does not fail after the others' work
-        self._date_order = date_order(tidy_typography(spoken_part))
+        self._date_order = date_order(normalise_typography(spoken_part))
         self.voice = voice
         self.spoken: list[str] = []  # the words of each text that it has read
         self._unspeakable: list[str] = []
@@ -51,14 +51,14 @@ class Reader:
         for sentence in normalised.sentences:
             words = [word for word in sentence.words if not word.is_mark]
             texts = [word.text for word in sentence.words]
-            settled = settle_homographs(sentence.words, earlier)
+            overrides = disambiguate(sentence.words, earlier)
             earlier = sentence.words
             self._guessed += [
                 word.text
-                for word, chosen in zip(sentence.words, settled, strict=True)
-                if not (chosen or word.is_mark or word.text in dictionary)
+                for word, override in zip(sentence.words, overrides, strict=True)
+                if not (override or word.is_mark or word.text in dictionary)
             ]
-            phonemes = pronounce(texts, self.voice.phonemes_of, settled)
+            phonemes = pronounce(texts, self.voice.phonemes_of, overrides)
             sentences.append(PronouncedSentence(words, phonemes, sentence.starts_paragraph))
         return sentences
 

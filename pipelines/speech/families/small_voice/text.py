@@ -17,7 +17,7 @@ from pipelines.speech.reading.blocks import without_blocks
 from pipelines.speech.reading.dates import DateOrder, date_order
 from pipelines.speech.reading.markup import plain_lines
 from pipelines.speech.reading.pronunciations import check_pronunciations, take_pronunciations
-from pipelines.speech.reading.typography import tidy_typography
+from pipelines.speech.reading.typography import normalise_typography
 
 MAX_SENTENCE_WORDS = 28  # the voice learned from few sentences that were longer
 SENTENCE_ENDS = (".", "?", "!")
@@ -63,7 +63,7 @@ def normalise_text(
     `dictionary` tells words from acronyms.
     """
     normalised = NormalisedText([], [], [])
-    text = tidy_typography(check_pronunciations(without_blocks(text, normalised.left_out)))
+    text = normalise_typography(check_pronunciations(without_blocks(text, normalised.left_out)))
     rules = english.rules_for(script_date_order or date_order(text))
     starts_paragraph = False
     for line in plain_lines(text, normalised.left_out):

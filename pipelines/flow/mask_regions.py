@@ -1,6 +1,6 @@
-"""Finding the part that a mask marks, in each of the ways that people and programs mark one.
+"""Finding the region that a mask marks, however a person or a program has marked it.
 
-A *part* is a picture in mode L that is 255 inside and 0 outside.
+A *region* is a picture in mode L that is 255 inside and 0 outside.
 """
 
 from functools import reduce
@@ -37,31 +37,31 @@ READ_AS_EDGE = "is read as white with a grey edge, so what is under half brightn
 ADVICE = "Give a mask that is white where to repaint, and black elsewhere."
 
 
-def find_marks(mask: Decoded, picture: Picture | PictureFile | None) -> Picture:
-    """Return the part that a mask marks, with a remark if the other part may have been meant."""
+def find_region(mask: Decoded, picture: Picture | PictureFile | None) -> Picture:
+    """Return the region that a mask marks, with a remark if the rest may have been meant."""
     if mask.image.has_transparency_data:
         layer = mask.image.convert("RGBA")
         least_alpha, most_alpha = _range(layer.getchannel("A"))
         if least_alpha < FADED_BELOW * most_alpha:
-            return _marks_of_a_layer(layer, picture)
-    return _marks_of_an_opaque_mask(mask, picture)
+            return _region_of_a_layer(layer, picture)
+    return _region_of_an_opaque_mask(mask, picture)
 
 
-def white_part(mask: Image.Image) -> Image.Image:
-    """Return the part that is at least half as bright as white, with clear counted as black."""
+def white_region(mask: Image.Image) -> Image.Image:
+    """Return the region that is at least half as bright as white, with clear counted as black."""
     return _at_least(flatten(mask, "black").convert("L"), WHITE_FROM)
 
 
-def clear_part(mask: Image.Image, original: Picture | None = None) -> Image.Image:
-    """Return the part that is more clear than opaque. In a cut-out's copy, only what was erased."""
+def transparent_region(mask: Image.Image, original: Picture | None = None) -> Image.Image:
+    """Return what is more transparent than opaque. In a cut-out's copy, only what was erased."""
     paint = _at_least(mask.convert("RGBA").getchannel("A"), WHITE_FROM)
     clear = ImageChops.invert(paint)
     if original and original.cut_out and _shows(original, mask.convert("RGB"), paint):
-        return _without_its_own_clear_part(clear, original)
+        return _erased_region(clear, original)
     return clear
 
 
-def _marks_of_a_layer(layer: Image.Image, picture: Picture | PictureFile | None) -> Picture:
+def _region_of_a_layer(layer: Image.Image, picture: Picture | PictureFile | None) -> Picture:
     """Return either the paint of a partly clear mask, or its hole."""
     alpha = layer.getchannel("A")
     paint = _upper_half(alpha)
@@ -73,19 +73,19 @@ def _marks_of_a_layer(layer: Image.Image, picture: Picture | PictureFile | None)
     is_grey = _is_grey(colours, core)
 
     if is_grey and darkest >= WHITE_PAINT_FROM:
-        white = white_part(layer)
+        white = white_region(layer)
         return Picture(white if white.getbbox() else paint)  # the paint may be faint
 
     is_one_colour = all(_spread(band, core) <= TOLERANCE for band in colours.split())
     original = with_pixels(picture) if picture else None
     if original and _shows(original, colours, core):
-        return _marks_of_a_copy(paint, original, is_one_colour)
+        return _region_of_a_copy(paint, original, is_one_colour)
 
     if is_grey and darkest < DARK_BELOW and brightest >= WHITE_PAINT_FROM:
         levels = _sample(_brightness(colours))[_sample(core) > 0]
         midtones = (levels >= DARK_BELOW) & (levels < WHITE_PAINT_FROM)
         if midtones.sum() <= (1 - MOST) * len(levels):  # white on black, with a clear margin
-            return Picture(white_part(layer))
+            return Picture(white_region(layer))
     is_black_or_shaded = is_grey and (brightest < DARK_BELOW or not is_one_colour)
     if is_black_or_shaded or not _has_few_colours(colours, core):
         return _choose_by_shape(paint, hole)
@@ -97,10 +97,10 @@ def _marks_of_a_layer(layer: Image.Image, picture: Picture | PictureFile | None)
     return Picture(paint, (READ_AS_PAINT,) if _share_of_area(paint) >= MOST else ())
 
 
-def _marks_of_a_copy(kept: Image.Image, original: Picture, is_one_colour: bool) -> Picture:
-    """Return what was erased from a copy of the picture, given the part that is still opaque."""
+def _region_of_a_copy(kept: Image.Image, original: Picture, is_one_colour: bool) -> Picture:
+    """Return what was erased from a copy of the picture, given the region that is still opaque."""
     clear = ImageChops.invert(kept)
-    hole = _without_its_own_clear_part(clear, original)
+    hole = _erased_region(clear, original)
     is_mostly_erased = _share_of_area(hole) > _share_of_area(kept)
     if is_one_colour and (is_mostly_erased or not original.cut_out):
         return _choose_by_shape(kept, hole)  # paint may happen to match what lies under it
@@ -117,7 +117,7 @@ def _marks_of_a_copy(kept: Image.Image, original: Picture, is_one_colour: bool) 
 
 
 def _choose_by_shape(paint: Image.Image, hole: Image.Image) -> Picture:
-    """Return the part that is not the background, which holds the border or most of the area."""
+    """Return the region that is not the background, which holds the border or most of the area."""
     share = _share_of_border(paint)
     if 1 - NEARLY_ALL < share < NEARLY_ALL:
         share = (share + _share_of_area(paint)) / 2
@@ -131,7 +131,7 @@ def _choose_by_shape(paint: Image.Image, hole: Image.Image) -> Picture:
     )
 
 
-def _without_its_own_clear_part(hole: Image.Image, original: Picture) -> Image.Image:
+def _erased_region(hole: Image.Image, original: Picture) -> Image.Image:
     """Return what was erased from a copy of a cut-out. If nothing was, return all that is clear."""
     if original.cut_out is None:
         return hole
@@ -142,7 +142,7 @@ def _without_its_own_clear_part(hole: Image.Image, original: Picture) -> Image.I
     return erased if erased.getbbox() else hole
 
 
-def _marks_of_an_opaque_mask(mask: Decoded, picture: Picture | PictureFile | None) -> Picture:
+def _region_of_an_opaque_mask(mask: Decoded, picture: Picture | PictureFile | None) -> Picture:
     """Return what stands out from the background: white, a colour, or labels."""
     colours = flatten(mask.image, "black")
     brightness = _brightness(colours)
@@ -166,8 +166,8 @@ def _marks_of_an_opaque_mask(mask: Decoded, picture: Picture | PictureFile | Non
     if has_labels and not is_dim and _has_dim_areas(brightness):
         if not _is_a_grey_edge(brightness):
             return _all_but_the_background(brightness)
-        return Picture(white_part(colours), (READ_AS_EDGE,))
-    return Picture(white_part(colours))
+        return Picture(white_region(colours), (READ_AS_EDGE,))
+    return Picture(white_region(colours))
 
 
 def _has_dim_areas(levels: Image.Image) -> bool:
@@ -236,27 +236,27 @@ def _coloured_paint(
     )
 
 
-def _shows(original: Picture, colours: Image.Image, part: Image.Image) -> bool:
-    """Whether a part of a mask is mostly a copy of the picture, at any size."""
+def _shows(original: Picture, colours: Image.Image, region: Image.Image) -> bool:
+    """Whether a region of a mask is mostly a copy of the picture, at any size."""
     own, copied = (
         np.asarray(image.resize(SAMPLE_SIZE, Image.Resampling.BOX), int)
         for image in (original.image, colours)
     )
-    is_inside = np.asarray(part.resize(SAMPLE_SIZE, Image.Resampling.BOX)) == 255
+    is_inside = np.asarray(region.resize(SAMPLE_SIZE, Image.Resampling.BOX)) == 255
     is_alike = np.abs(own - copied).max(axis=-1) <= TOLERANCE
     return bool(is_inside.any() and is_alike[is_inside].mean() >= MOST)
 
 
-def _has_few_colours(colours: Image.Image, part: Image.Image) -> bool:
-    """Whether a part is nearly all in a few colours, as paint is and a photograph is not."""
-    pixels = _sample(colours)[_sample(part) > 0]
+def _has_few_colours(colours: Image.Image, region: Image.Image) -> bool:
+    """Whether a region is nearly all in a few colours, as paint is and a photograph is not."""
+    pixels = _sample(colours)[_sample(region) > 0]
     _, counts = np.unique(pixels // TOLERANCE, axis=0, return_counts=True)
     return bool(np.sort(counts)[-MAX_PAINTS:].sum() >= NEARLY_ALL * len(pixels))
 
 
-def _is_grey(colours: Image.Image, part: Image.Image | None = None) -> bool:
+def _is_grey(colours: Image.Image, region: Image.Image | None = None) -> bool:
     saturation = ImageChops.subtract(_brightness(colours), _whiteness(colours))
-    return _range(saturation, part)[1] <= TOLERANCE
+    return _range(saturation, region)[1] <= TOLERANCE
 
 
 def _whiteness(colours: Image.Image) -> Image.Image:
@@ -273,14 +273,14 @@ def _palette_indices(image: Image.Image) -> Image.Image | None:
     return Image.frombytes("L", image.size, image.tobytes()) if image.mode == "P" else None
 
 
-def _range(levels: Image.Image, part: Image.Image | None = None) -> tuple[int, int]:
-    """Return the lowest and the highest level, in a part or in the whole."""
-    present = np.flatnonzero(levels.histogram(part))
+def _range(levels: Image.Image, region: Image.Image | None = None) -> tuple[int, int]:
+    """Return the lowest and the highest level, in a region or in the whole."""
+    present = np.flatnonzero(levels.histogram(region))
     return int(present[0]), int(present[-1])
 
 
-def _spread(levels: Image.Image, part: Image.Image) -> int:
-    lowest, highest = _range(levels, part)
+def _spread(levels: Image.Image, region: Image.Image) -> int:
+    lowest, highest = _range(levels, region)
     return highest - lowest
 
 
@@ -289,7 +289,7 @@ def _at_least(levels: Image.Image, threshold: float) -> Image.Image:
 
 
 def _upper_half(levels: Image.Image) -> Image.Image:
-    """Return the part that is nearer to the highest level than to the lowest."""
+    """Return the region that is nearer to the highest level than to the lowest."""
     return _at_least(levels, sum(_range(levels)) / 2)
 
 
@@ -297,12 +297,12 @@ def _sample(image: Image.Image) -> np.ndarray:
     return np.asarray(image.resize(SAMPLE_SIZE, Image.Resampling.NEAREST))
 
 
-def _share_of_area(part: Image.Image) -> float:
-    return float(_sample(part).mean() / 255)
+def _share_of_area(region: Image.Image) -> float:
+    return float(_sample(region).mean() / 255)
 
 
-def _share_of_border(part: Image.Image) -> float:
-    return float(_border(part).mean() / 255)
+def _share_of_border(region: Image.Image) -> float:
+    return float(_border(region).mean() / 255)
 
 
 def _border(levels: Image.Image) -> np.ndarray:
@@ -315,5 +315,5 @@ def _highest_nearby(sample: np.ndarray, radius: int) -> np.ndarray:
 
 
 def _surrounds(outer: Image.Image, inner: Image.Image) -> bool:
-    """Whether one part reaches as far as another on all four sides."""
+    """Whether one region reaches as far as another on all four sides."""
     return ImageChops.lighter(outer, inner).getbbox() == outer.getbbox()
