@@ -29,7 +29,7 @@ def prepare():
 
     def prepare_text(text, **settings):
         recipe = SpeechRecipe(model="fun-cosyvoice3", text=text, seed=1, **settings)
-        preparer = TextPreparer(SimpleNamespace(tokenize=str.split), recipe)
+        preparer = TextPreparer(SimpleNamespace(tokenize=str.split, variant="cosyvoice3"), recipe)
         return " ".join(each.text for each in preparer.split(recipe.text)), preparer.notes()
 
     return prepare_text
