@@ -13,7 +13,7 @@ RESERVED_KEYS = frozenset({
     "file", "keys", "logits_processor", "seconds",
     "actions", "brush", "cost", "detail", "doubt", "examples", "inside", "live", "overview",
     "pieces", "requests", "result", "saved", "source", "states", "status", "stop", "strip", "terms",
-    "upload", "words",
+    "script_upload", "upload", "words",
 })  # fmt: skip
 
 METHODS: dict[str, Method] = {}  # by name, in the order of their declaration
