@@ -60,7 +60,9 @@ class _UserCode:
         if not scores.amax(-1).isfinite().all():
             return scores
         shapes = f"input_ids {list(input_ids.shape)} and scores {list(scores.shape)}"
-        return self._require_token(self._call(scores, shapes, input_ids.clone(), scores.clone()))
+        returned = self._call(scores, shapes, input_ids.clone(), scores.clone())
+        # Arithmetic turns a forbidden token's -inf into NaN, which is no fault of the cut's.
+        return self._require_token(scores.where(returned.isnan() & scores.isinf(), returned))
 
     def guide(self, conditional: Tensor, unconditional: Tensor, scale: float, step: Step) -> Tensor:
         if not (conditional.isfinite() & unconditional.isfinite()).all():

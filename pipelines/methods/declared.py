@@ -44,7 +44,7 @@ def _require_free_key(key: str, method: Method) -> None:
 
 
 def _has_same_origin(first: Method, second: Method) -> bool:
-    same_module = first.function.__module__ == second.function.__module__
+    same_module = bool(first.module) and first.module == second.module
     return same_module or first.file.resolve() == second.file.resolve()
 
 

@@ -35,9 +35,14 @@ class Method:
         return Path(self.function.__code__.co_filename)
 
     @property
+    def module(self) -> str:
+        """The name of the module that declares it. Empty for code that `runpy` or `exec` ran."""
+        return (self.function.__module__ or "").removeprefix("<run_path>")
+
+    @property
     def is_built_in(self) -> bool:
         """Whether it is one of Triptych's own, and so no plug-in."""
-        return self.function.__module__.startswith(f"{__package__}.")
+        return self.module.startswith(f"{__package__}.")
 
     @property
     def keys(self) -> list[str]:

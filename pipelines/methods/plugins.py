@@ -22,6 +22,7 @@ from pipelines.methods.method import Method
 VARIABLE = "TRIPTYCH_PLUGINS"
 ENTRY_POINT_GROUP = "triptych.plugins"
 
+_folders: list[str] = []  # those that plug-ins have added to the end of sys.path
 _lock = RLock()
 _has_started = False  # to load the environment's plug-ins, which may themselves make a recipe
 
@@ -35,8 +36,7 @@ def load_file(path: str | Path) -> None:
     module = ModuleType(f"triptych_plugin_{zlib.crc32(bytes(file)):08x}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module
-    if str(file.parent) not in sys.path:
-        sys.path.append(str(file.parent))  # so that it can import the files beside it
+    _allow_imports_from(file.parent)
     linecache.checkcache(str(file))
     with _all_or_nothing(str(path)):
         exec(compile(file.read_bytes(), file, "exec"), vars(module))
@@ -61,10 +61,22 @@ def load_from_environment() -> None:
 
 def is_installed(method: Method) -> bool:
     """Whether a plug-in's method comes with a package, and so needs no --plugin."""
-    package = method.function.__module__.split(".")[0]
+    package = method.module.split(".")[0]
     return any(
         each.module.split(".")[0] == package for each in entry_points(group=ENTRY_POINT_GROUP)
     )
+
+
+def _allow_imports_from(folder: Path) -> None:
+    """Let a plug-in import the files beside it, even if another has its own utils.py."""
+    others = [other for other in _folders if other != str(folder)]
+    for name in (file.stem for file in folder.glob("*.py")):
+        origin = getattr(sys.modules.get(name), "__file__", None)
+        if origin and str(Path(origin).parent) in others:
+            del sys.modules[name]
+    sys.path[:] = [entry for entry in sys.path if entry not in _folders]
+    _folders[:] = others if str(folder) in sys.path else [str(folder), *others]
+    sys.path += _folders
 
 
 @cache

@@ -132,6 +132,26 @@ def test_opening_a_run(follow):
     assert printed.splitlines()[-1].startswith("20 False ")
 
 
+def test_bringing_a_method(follow):
+    printed = follow("docs/how-to/bring-a-method.md")
+
+    assert pixels("cut.png")[:8].std((0, 1)).max() < 5 < pixels("hot.png")[:8].std((0, 1)).max()
+    assert same_pixels("again.png", "owl.png") and "sigmas" in printed
+    assert pipelines.open_recipe("owl.png").solver == "ralston"
+
+
+def test_the_cut_in_contributing_needs_no_other_file(triptych):
+    from pipelines.methods import cuts
+
+    (block,) = (text for _, text in code_blocks(ROOT / "CONTRIBUTING.md") if "@cut" in text)
+    exec(f"from __future__ import annotations\n{block}", dict(vars(cuts)))
+
+    assert "--epsilon" in triptych("speech --help")[1]
+    recipe = dict(kind="tokens", prompt="a cat", seed=1, temperature=3, top_k=0, epsilon=0.05)
+    result = pipelines.run(recipe, trace=True)
+    assert result.trace["kept"].max() <= 20 and result.recipe.methods is None
+
+
 def test_running_a_batch(follow):
     follow("docs/how-to/run-a-batch.md")
 

@@ -118,6 +118,15 @@ def test_a_file_as_windows_saves_it_imports_its_neighbour_and_hides_no_library(t
     assert TokensRecipe.knobs()["n"].range.high == 7
 
 
+def test_two_plugins_may_have_the_same_file_names(tmp_path):
+    for name, high in {"first": 3, "second": 4}.items():
+        (folder := tmp_path / name).mkdir()
+        (folder / "my_utils.py").write_text(f"HIGH = {high}")
+        knob_text = f"{name}=pipelines.knob(0, 0, my_utils.HIGH)"
+        load(folder, "import my_utils\n" + CUT.format(name=name, knob=knob_text))
+    assert [TokensRecipe.knobs()[name].range.high for name in ("first", "second")] == [3, 4]
+
+
 @pytest.fixture
 def new_process(monkeypatch):
     monkeypatch.setattr(plugins, "_has_started", False)

@@ -150,6 +150,16 @@ def test_a_faulty_method_is_named_and_harms_no_other_run(fault):
     assert "guidance rule bad_rule" in str(failure) and result.tokens == before
 
 
+def test_arithmetic_on_forbidden_tokens_is_no_fault():
+    @pipelines.cut
+    def quadratic(input_ids, scores, *, smoothing=knob(0.0, 0, 9)):
+        distances = scores - scores.amax(-1, keepdim=True)
+        return distances - smoothing * distances**2 - 0.01 * distances  # -inf + inf
+
+    avoided = run(GREETING).tokens[0]
+    assert avoided not in run(GREETING, smoothing=9, avoid_tokens=[avoided]).tokens
+
+
 def test_a_random_method_replays_and_leaves_the_global_generator_alone():
     @pipelines.cut
     def noisy(input_ids, scores, *, noise=knob(0.0, 0, 9)):
