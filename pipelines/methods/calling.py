@@ -34,7 +34,9 @@ def bind(method: Method, settings: Any, seed: int | None = None) -> Callable[...
     if method.is_built_in:
         return function
     plugin = _UserCode(f"The {method}", function, values.get("seed") if seed is None else seed)
-    return {"cut": plugin.cut, "guidance": plugin.guide, "solver": plugin.solve}[method.role]
+    if method.role == "cut":
+        return plugin.cut
+    return plugin.guide if method.role == "guidance" else plugin.solve
 
 
 def bind_processor(processor: LogitsProcessor) -> Callable[..., Tensor]:
@@ -95,8 +97,10 @@ class _UserCode:
         try:
             with self._own_random_numbers(like.device):
                 returned = self.function(*arguments)
+        except TriptychError:  # from the model, under a solver
+            raise
         except (Exception, SystemExit) as error:
-            if isinstance(error, TriptychError) or is_out_of_memory(error):
+            if isinstance(error, Exception) and is_out_of_memory(error):
                 raise
             frames = traceback.extract_tb(error.__traceback__)
             own_lines = [each.lineno for each in frames if each.filename != __file__]

@@ -106,7 +106,7 @@ class SpeechSampler:
         listed = torch.tensor(candidates.probs)
         # Top-p counts the unlisted tokens too. Each of these stand-ins is below the last listed.
         rest = max(0, 1 - float(listed.sum()))
-        stand_ins = int(min(rest / listed[-1], 2**18)) + 1 if listed[-1] else 0
+        stand_ins = int(min(rest / float(listed[-1]), 2**18)) + 1 if listed[-1] else 0
         scores = torch.cat([listed, listed.new_full([stand_ins], rest) / stand_ins]).log()[None]
         kept, cut_by = int(listed.count_nonzero()), ""
         for link in self.chain.late:

@@ -193,7 +193,9 @@ def test_the_penalty_breaks_up_repeats_in_speech():
 
 def test_decode_takes_the_cuts(calls):
     torch.manual_seed(0)
-    model = GPT2LMHeadModel(GPT2Config(vocab_size=50, n_embd=8, n_layer=1, n_head=1, eos_token_id=49)).eval()
+    model = GPT2LMHeadModel(
+        GPT2Config(vocab_size=50, n_embd=8, n_layer=1, n_head=1, eos_token_id=49)
+    ).eval()
     prompt = torch.tensor([[1, 2, 3]])
     theirs = model.generate(prompt, max_new_tokens=9, do_sample=False, repetition_penalty=2.0)
     greedy = dict(sampling="greedy", max_tokens=9, include_eos=True)
