@@ -10,7 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 import pipelines
-from pipelines.core.entry import ModelEntry, format_bytes
+from pipelines.core.entry import ModelDownload, format_bytes
 from pipelines.core.recipe import Recipe
 from pipelines.files.writing import check_file_target
 from pipelines.sharing.links import to_link
@@ -72,7 +72,7 @@ def run_with_progress(recipe: Recipe, trace: bool = False) -> pipelines.Result:
     return result
 
 
-def show_progress(events: Generator[Any, None, None], entry: ModelEntry | None = None) -> Any:
+def show_progress(events: Generator[Any, None, None], entry: ModelDownload | None = None) -> Any:
     """Draw a progress bar until the events end, and return the last one.
 
     If they start with a download, its size is announced, with the name and licence in `entry`.

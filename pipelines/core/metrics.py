@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from pipelines.core.entry import ModelEntry
+from pipelines.core.entry import ModelDownload
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +19,7 @@ class Metric:
     help: str = ""
     needs_trace: bool = False
     runs_alone: bool = False  # it would describe a whole batch, so its runs must not share one
-    judge: ModelEntry | None = None  # a model that it needs on disk
+    judge: ModelDownload | None = None  # a model that it needs on disk
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -61,14 +61,16 @@ def can_cut(picture: av.VideoStream) -> bool:
 
 def cut(picture: av.VideoStream, copy: Stream) -> Iterator[Packet]:
     """Return packets for only the frames that are shown. `copy`'s header is set up at once."""
-    in_band = BitStreamFilterContext(REENCODINGS[picture.name].in_band_filter, picture, copy)
+    in_band = BitStreamFilterContext(
+        REENCODINGS[picture.codec_context.name].in_band_filter, picture, copy
+    )
     groups = _groups(picture, in_band)
     return (packet for group in groups for packet in _cut_group(list(group), picture))
 
 
 def _groups(picture: av.VideoStream, in_band: BitStreamFilterContext) -> Iterator[Iterator[Packet]]:
     """Read a picture's packets in groups, each of which starts with an IDR frame."""
-    idr_frame = REENCODINGS[picture.name].idr_frame
+    idr_frame = REENCODINGS[picture.codec_context.name].idr_frame
     idr_count = 0
 
     def group_number(packet: Packet) -> int:
@@ -99,8 +101,8 @@ def _cut_group(group: list[Packet], picture: av.VideoStream) -> list[Packet]:
 
 
 def _encode(group: list[Packet], picture: av.VideoStream) -> Iterator[Packet]:
-    reencoding = REENCODINGS[picture.name]
-    decoder = cast(av.VideoCodecContext, av.CodecContext.create(picture.name, "r"))
+    reencoding = REENCODINGS[picture.codec_context.name]
+    decoder = cast(av.VideoCodecContext, av.CodecContext.create(picture.codec_context.name, "r"))
     encoder = cast(av.VideoCodecContext, av.CodecContext.create(reencoding.encoder, "w"))
     encoder.options = {"crf": QUALITY, "preset": "fast", "bf": "0", **reencoding.options}
     encoder.time_base = group[0].time_base

@@ -10,15 +10,13 @@ import numpy as np
 import soxr
 
 from pipelines.catalog import hub
-from pipelines.core.entry import ModelEntry
+from pipelines.core.entry import ModelDownload
 from pipelines.core.errors import CheckpointError
 from pipelines.speech.reading.language import HAN, detect_language
 from pipelines.speech.result import SpeechResult
 
-WHISPER = ModelEntry(
+WHISPER = ModelDownload(
     name="whisper-base",
-    kind="transcription",
-    family="whisper",
     licence="Apache-2.0",
     about="OpenAI's speech recogniser, with 74 million weights.",
     files=hub.repository_files(

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pipelines.core.entry import ModelEntry, format_bytes
+from pipelines.core.entry import ModelDownload, format_bytes
 from pipelines.core.errors import InputError
 from pipelines.core.events import Progress, Stream
 from pipelines.core.metrics import Metric, ResultMetric
@@ -74,7 +74,7 @@ def sweep(
         return runner.result()
 
 
-def _download(entry: ModelEntry, events: Stream) -> None:
+def _download(entry: ModelDownload, events: Stream) -> None:
     for index, event in enumerate(events):
         if index == 0 and isinstance(event, Progress):  # it comes before any byte does
             size = format_bytes(event.total)

@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from pipelines.core.entry import ModelEntry
+from pipelines.core.entry import ModelDownload
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import normalise_key
 from pipelines.core.metrics import BaselineMetric, Metric, SpreadMetric
@@ -135,7 +135,7 @@ class Sweep:
         return len(self.runs) // len(self.cells)
 
     @property
-    def judges(self) -> list[ModelEntry]:
+    def judges(self) -> list[ModelDownload]:
         """The models that its metrics need on disk."""
         return [metric.judge for metric in self.metrics if metric.judge]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from pipelines.catalog import hub
-from pipelines.core.entry import ModelEntry
+from pipelines.core.entry import ModelDownload
 from pipelines.core.errors import GenerationError, TriptychError
 from pipelines.core.events import Progress, Result, Stream
 from pipelines.core.metrics import ResultMetric
@@ -47,7 +47,7 @@ class SweepRunner:
         for record in manifest.records.values():
             self._finish(record)
 
-    def downloads(self) -> Iterator[tuple[ModelEntry, Stream]]:
+    def downloads(self) -> Iterator[tuple[ModelDownload, Stream]]:
         """Yield each missing model of a cell or a metric, with the events that fetch it."""
         recipes = {tuple(cell.recipe.model_files()): cell.recipe for cell in self.sweep.cells}
         for files, recipe in recipes.items():
@@ -124,7 +124,7 @@ class SweepRunner:
         return run
 
 
-def _download_judge(judge: ModelEntry) -> Generator[Progress, None, None]:
+def _download_judge(judge: ModelDownload) -> Generator[Progress, None, None]:
     with closing(hub.download(judge.files.values())) as reports:
         for done, total in reports:
             yield Progress(done, total, "byte")

@@ -26,7 +26,7 @@ TAGGER_FILE = ASSETS / "voice" / "tagger.safetensors"
 
 
 @dataclass(frozen=True)
-class BuiltInVoice:
+class SmallVoiceModel:
     """Everything that a run of the built-in voice needs."""
 
     network: CausalLM
@@ -46,7 +46,7 @@ class BuiltInVoice:
         return self.speller.predict_phonemes(word)
 
 
-def load_built_in_voice(entry: ModelEntry, backend: Backend) -> BuiltInVoice:
+def load_small_voice(entry: ModelEntry, backend: Backend) -> SmallVoiceModel:
     """Load the built-in voice, or a copy of its folder."""
     folder = hub.local_paths(entry.files)["config"].parent
     config = read_config(folder / "config.json")
@@ -59,7 +59,7 @@ def load_built_in_voice(entry: ModelEntry, backend: Backend) -> BuiltInVoice:
 
     names = ("model", "encoder", "decoder", "speller")
     paths = {name: folder / f"{name}.safetensors" for name in names}
-    return BuiltInVoice(
+    return SmallVoiceModel(
         network=load_weights(network, WeightsFile(paths["model"]), backend),
         encoder=load_weights(encoder, WeightsFile(paths["encoder"]), backend.unquantized),
         # These two are tiny, and their outputs are needed on the host.

@@ -15,9 +15,9 @@ class SmallVoiceFamily(Family):
     """A small language model writes each phoneme's tokens, and a vocoder says them."""
 
     def load(self, entry: ModelEntry, backend: Any) -> Any:
-        from pipelines.speech.families.small_voice.checkpoint import load_built_in_voice
+        from pipelines.speech.families.small_voice.checkpoint import load_small_voice
 
-        return load_built_in_voice(entry, backend)
+        return load_small_voice(entry, backend)
 
     def start_run(self, model: Any, settings: SpeechSettings, run: Any) -> Any:
         from pipelines.speech.families.small_voice.pipeline import SmallVoiceRun

@@ -6,10 +6,10 @@ from pipelines.core.errors import InputError
 from pipelines.core.events import Progress, Sound
 from pipelines.core.traces import Draw
 from pipelines.runtime.state import RunState
-from pipelines.speech.families.small_voice.checkpoint import BuiltInVoice
+from pipelines.speech.families.small_voice.checkpoint import SmallVoiceModel
 from pipelines.speech.families.small_voice.reader import Reader
 from pipelines.speech.families.small_voice.rendering import StreamingRenderer, render_sentence
-from pipelines.speech.families.small_voice.sampling import SentenceTokens, Tally, Utterance
+from pipelines.speech.families.small_voice.sampling import RunTotals, SentenceTokens, Utterance
 from pipelines.speech.families.small_voice.source_filter import SAMPLE_RATE
 from pipelines.speech.layout import Ids, PlacedCue
 from pipelines.speech.script import Cue
@@ -22,11 +22,11 @@ from pipelines.speech.tracing import SpokenPassage
 class SmallVoiceRun(SpeechRun):
     """Each sentence is a passage, and its sound starts while it is still being sampled."""
 
-    def __init__(self, voice: BuiltInVoice, settings: SpeechSettings, run: RunState) -> None:
+    def __init__(self, voice: SmallVoiceModel, settings: SpeechSettings, run: RunState) -> None:
         super().__init__(settings, run, SAMPLE_RATE, streams=True)
         self.voice = voice
         self.reader = Reader(voice, settings.words_to_speak)
-        self.tally = Tally()
+        self.totals = RunTotals()
         self.renderer = StreamingRenderer(voice, settings.speed, settings.seed)
 
     def speak_text(self) -> Iterator[Progress | Sound]:
@@ -40,7 +40,7 @@ class SmallVoiceRun(SpeechRun):
 
         total = sum(len(sentence.phonemes) for sentence in sentences)
         utterance = Utterance(
-            self.voice, settings, sentences, settings.seed, self.tally, run.options
+            self.voice, settings, sentences, settings.seed, self.totals, run.options
         )
         for sentence in sentences:
             if sentence.starts_paragraph:
@@ -48,12 +48,12 @@ class SmallVoiceRun(SpeechRun):
 
             sampled = SentenceTokens()
             for _ in run.time_iteration("sample", utterance.sample(sentence, sampled)):
-                yield Progress(self.tally.phonemes_done, total, "phoneme")
+                yield Progress(self.totals.phonemes_done, total, "phoneme")
                 if run.options.previews:
                     with run.time_stage("decode"):
                         piece = self.renderer.early_piece(sampled)
                     yield from self.play(piece)
-            progress = Progress(self.tally.phonemes_done, total, "phoneme")
+            progress = Progress(self.totals.phonemes_done, total, "phoneme")
             yield from self._finish_sentence(sampled, progress)
             if utterance.is_over:
                 return
@@ -66,7 +66,7 @@ class SmallVoiceRun(SpeechRun):
         self.track.start_text(self.reader.spoken[-1])
         seed = self.seed_of(cue)
         utterance = Utterance(
-            self.voice, self.settings, sentences, seed, self.tally, self.run.options
+            self.voice, self.settings, sentences, seed, self.totals, self.run.options
         )
         all_sampled: list[SentenceTokens] = []
         for sentence in sentences:
@@ -90,10 +90,10 @@ class SmallVoiceRun(SpeechRun):
         return self._cue_renderer(given, self.seed_of(cue))
 
     def finish(self) -> Ending:
-        tally = self.tally
+        totals = self.totals
         self.run.notes += self.reader.notes() + self._notes_on_limits()
-        is_cut_off = tally.final_eos is None or tally.reached_max_tokens
-        return Ending(tally.tokens, tally.final_eos, is_cut_off)
+        is_cut_off = totals.final_eos is None or totals.reached_max_tokens
+        return Ending(totals.tokens, totals.final_eos, is_cut_off)
 
     def _finish_sentence(
         self, sampled: SentenceTokens, progress: Progress
@@ -110,8 +110,8 @@ class SmallVoiceRun(SpeechRun):
         """Count a given passage, and return it as if it had been sampled."""
         with self.run.time_stage("sample"):
             tokens = [token for token in ids if token != self.voice.end_token]
-            self.tally.tokens += tokens
-            self.tally.final_eos = self.voice.end_token  # no limit cut them off
+            self.totals.tokens += tokens
+            self.totals.final_eos = self.voice.end_token  # no limit cut them off
             return SentenceTokens(tokens, [Draw(token) for token in ids])
 
     def _cue_renderer(self, sentences: list[SentenceTokens], seed: int) -> Render:
@@ -122,14 +122,14 @@ class SmallVoiceRun(SpeechRun):
         return render
 
     def _notes_on_limits(self) -> list[str]:
-        tally = self.tally
+        totals = self.totals
         notes = []
-        if tally.reached_max_tokens:
+        if totals.reached_max_tokens:
             limit = self.settings.max_tokens
             notes.append(f"Cut off at the limit of {limit} tokens. Raise the maximum tokens.")
-        if tally.phonemes_cut_off:
+        if totals.phonemes_cut_off:
             notes.append(
-                f"Cut off {tally.phonemes_cut_off} of {tally.phonemes_done} phonemes that reached "
-                f"{self.voice.max_tokens_per_phoneme} tokens without an end token."
+                f"Cut off {totals.phonemes_cut_off} of {totals.phonemes_done} phonemes that "
+                f"reached {self.voice.max_tokens_per_phoneme} tokens without an end token."
             )
         return notes

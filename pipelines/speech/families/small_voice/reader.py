@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pipelines.speech.families.small_voice.checkpoint import BuiltInVoice
+from pipelines.speech.families.small_voice.checkpoint import SmallVoiceModel
 from pipelines.speech.families.small_voice.homographs import disambiguate
 from pipelines.speech.families.small_voice.pronounce import pronounce
 from pipelines.speech.families.small_voice.text import Word, as_spoken, normalise_text
@@ -25,7 +25,7 @@ class PronouncedSentence(NamedTuple):
 class Reader:
     """Reads the text of one run, or each of its cues."""
 
-    def __init__(self, voice: BuiltInVoice, whole_text: str = "") -> None:
+    def __init__(self, voice: SmallVoiceModel, whole_text: str = "") -> None:
         """`whole_text` is the run's text, or all that its cues say."""
         require_words_outside_blocks(whole_text)
         spoken_part = without_blocks(whole_text, [])

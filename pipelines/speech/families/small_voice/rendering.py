@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pipelines.backend.device import require_finite_output
 from pipelines.files.spool import Samples, SampleSpool
-from pipelines.speech.families.small_voice.checkpoint import BuiltInVoice
+from pipelines.speech.families.small_voice.checkpoint import SmallVoiceModel
 from pipelines.speech.families.small_voice.networks import FRAMES_PER_TOKEN
 from pipelines.speech.families.small_voice.sampling import SentenceTokens
 from pipelines.speech.families.small_voice.source_filter import (
@@ -27,7 +27,7 @@ BLOCK_TOKENS = 1024  # decoded at once
 
 
 def render_sentence(
-    voice: BuiltInVoice, sampled: SentenceTokens, speed: float, seed: int
+    voice: SmallVoiceModel, sampled: SentenceTokens, speed: float, seed: int
 ) -> SpokenPassage:
     """Render a sentence's tokens so far, with the pause before it."""
     *_, passage = render_in_steps(voice, sampled, speed, seed)
@@ -36,7 +36,7 @@ def render_sentence(
 
 
 def render_in_steps(
-    voice: BuiltInVoice, sampled: SentenceTokens, speed: float, seed: int
+    voice: SmallVoiceModel, sampled: SentenceTokens, speed: float, seed: int
 ) -> Iterator[SpokenPassage | None]:
     """Like `render_sentence`, but first yield None between the blocks of a long sentence."""
     sounds = [token for token in sampled.tokens if token < voice.end_token]
@@ -59,7 +59,7 @@ def render_in_steps(
     yield SpokenPassage(sampled.draws, sounds, spool.finish(), pause_seconds, sampled.words, ids)
 
 
-def _decode_frames(voice: BuiltInVoice, tokens: Sequence[int]) -> Generator[None, None, Tensor]:
+def _decode_frames(voice: SmallVoiceModel, tokens: Sequence[int]) -> Generator[None, None, Tensor]:
     """Return the frames [frames, FRAME_SIZE], and yield between blocks of tokens."""
     margin = voice.decoder.context.receptive_radius
     blocks = []
@@ -81,7 +81,7 @@ class StreamingRenderer:
     rendered from its start, and all but its tail is what the finished sentence will begin with.
     """
 
-    def __init__(self, voice: BuiltInVoice, speed: float, seed: int) -> None:
+    def __init__(self, voice: SmallVoiceModel, speed: float, seed: int) -> None:
         self.voice = voice
         self.speed = speed
         self._seed = seed  # of the unfinished sentence

@@ -8,7 +8,7 @@ import torch
 from pipelines.core.recipe import RunOptions
 from pipelines.core.traces import Draw
 from pipelines.speech.decode import DecodeConfig, decode_steps
-from pipelines.speech.families.small_voice.checkpoint import BuiltInVoice
+from pipelines.speech.families.small_voice.checkpoint import SmallVoiceModel
 from pipelines.speech.families.small_voice.reader import PronouncedSentence
 from pipelines.speech.language_models import NativeLM
 from pipelines.speech.reading.phonemes import MARKS, Phoneme
@@ -27,7 +27,7 @@ class SentenceTokens:
 
 
 @dataclass
-class Tally:
+class RunTotals:
     """What a whole run has sampled."""
 
     tokens: list[int] = field(default_factory=list)  # without end tokens
@@ -42,16 +42,16 @@ class Utterance:
 
     def __init__(
         self,
-        voice: BuiltInVoice,
+        voice: SmallVoiceModel,
         settings: SpeechSettings,
         sentences: Sequence[PronouncedSentence],
         seed: int,
-        tally: Tally,
+        totals: RunTotals,
         options: RunOptions,
     ) -> None:
         self.voice = voice
         self.settings = settings
-        self.tally = tally
+        self.totals = totals
         self.is_over = False  # the maximum has ended it early
         self._lm = NativeLM(voice.network)
         self._sampler = SpeechSampler.from_settings(settings, options)
@@ -67,7 +67,7 @@ class Utterance:
         sentence share one KV cache.
         """
         settings = self.settings
-        tally = self.tally
+        totals = self.totals
         tokens_left = settings.max_tokens - (0 if settings.is_long_text else self._token_count)
         words = iter(sentence.words)
         word_start = 0  # among the sentence's draws
@@ -98,18 +98,18 @@ class Utterance:
 
             self._token_count += len(new_tokens)
             tokens_left -= len(new_tokens)
-            tally.tokens += new_tokens
-            tally.phonemes_done += 1
-            tally.phonemes_cut_off += len(new_tokens) == phoneme_limit
-            tally.final_eos = decoded.tokens[-1] if is_last and decoded.hit_eos else None
+            totals.tokens += new_tokens
+            totals.phonemes_done += 1
+            totals.phonemes_cut_off += len(new_tokens) == phoneme_limit
+            totals.final_eos = decoded.tokens[-1] if is_last and decoded.hit_eos else None
             if not tokens_left:
                 sampled.words += [TextSpan(word.text, range(0), word.typed) for word in words]
-                tally.reached_max_tokens = True
+                totals.reached_max_tokens = True
                 self.is_over = not settings.is_long_text
                 return
 
 
-def _embed_phonemes(voice: BuiltInVoice, sentence: list[Phoneme]) -> torch.Tensor:
+def _embed_phonemes(voice: SmallVoiceModel, sentence: list[Phoneme]) -> torch.Tensor:
     """Return the embeddings [phonemes, width] that prompt the language model, one at a time."""
     device = voice.encoder.symbol.weight.device
     ids = torch.tensor([[phoneme.id for phoneme in sentence]], device=device)

@@ -63,6 +63,9 @@ class LlamaGen(TokenNetwork):
     A published model has a class embedder or a caption embedder. The built-in one has both.
     """
 
+    tok_embeddings: nn.Embedding
+    output: Linear
+
     def __init__(
         self,
         config: TransformerConfig,
