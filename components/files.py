@@ -1,6 +1,6 @@
 """The page's files. They lie in Gradio's cache, which serves whoever knows a file's random path.
 
-A file stays for as long as a visitor holds it, or else for `MAX_AGE_SECONDS`.
+A file stays for as long as a visitor has a lease on it, or else for `MAX_AGE_SECONDS`.
 """
 
 import hashlib
@@ -26,7 +26,7 @@ KEPT_TRACES = 4  # they too are fetched at once, and are large
 FILE_ROUTE = "gradio_api/file="
 # Folders in the cache.
 RESULTS = "results"
-LEASES = "holds"
+LEASES = "leases"
 
 
 def cache_folder() -> Path:
@@ -72,66 +72,61 @@ def is_result(path: Path) -> bool:
     return path.is_relative_to(cache_folder() / RESULTS)
 
 
-class RunFolders:
-    """One folder for each of the latest runs of one sort."""
-
-    def __init__(self, name: str, max_folders: int | None) -> None:
-        self.root = cache_folder() / RESULTS / name
-        self.max_folders = max_folders
-
-    def new_folder(self) -> Path:
-        """Create a folder with a name that cannot be guessed, and remove any that are too many."""
-        folder = self.root / f"{time.time_ns()}-{secrets.token_hex(16)}"
-        folder.mkdir(parents=True)
-        if self.max_folders:
-            for old in self.folders()[self.max_folders :]:
-                shutil.rmtree(old, ignore_errors=True)
-        return folder
-
-    def folders(self) -> list[Path]:
-        """Return the folders, the newest first."""
-        return sorted(self.root.glob("*-*"), reverse=True)
-
-
 def passing_folder() -> Path:
     """Create a folder for files that are fetched at once, and then never again."""
-    return RunFolders("passing", PASSING_RUNS).new_folder()
+    return _new_folder("passing", keep=PASSING_RUNS)
 
 
 def trace_folder() -> Path:
     """Create a folder for an exported trace."""
-    return RunFolders("traces", KEPT_TRACES).new_folder()
+    return _new_folder("traces", keep=KEPT_TRACES)
 
 
 def lasting_folder() -> Path:
     """Create a folder for files that someone may fetch hours later."""
-    return RunFolders("lasting", None).new_folder()
+    return _new_folder("lasting")
+
+
+def _new_folder(group: str, keep: int | None = None) -> Path:
+    """Create a folder with a name that cannot be guessed. Of its group, `keep` only the latest."""
+    folder = cache_folder() / RESULTS / group / f"{time.time_ns()}-{secrets.token_hex(16)}"
+    folder.mkdir(parents=True)
+    if keep:
+        for old in sorted(folder.parent.iterdir())[:-keep]:
+            shutil.rmtree(old, ignore_errors=True)
+    return folder
 
 
 class FileLeases:
     """The files that one visitor has uploaded, made or been shown.
 
-    Several visitors may hold one file: equal uploads share a path, and so do equal runs. Each hold
-    is a small file, so it outlives a restart, and lapses `MAX_AGE_SECONDS` after its last renewal.
+    Several visitors may lease one file: equal uploads share a path, and so do equal runs. A lease
+    is a small file, so it outlives a restart. It lapses `MAX_AGE_SECONDS` after its last renewal.
     """
 
-    def __init__(self, holder: str) -> None:
-        self._folder = cache_folder() / LEASES / hashed_name(holder)
+    def __init__(self, owner: str) -> None:
+        self._folder = cache_folder() / LEASES / hashed_name(owner)
 
     def add(self, paths: Iterable[Path]) -> None:
-        """Hold these files, or renew the holds on them. Files outside the cache need none."""
+        """Lease these files, or renew their leases. Files outside the cache need none."""
         cache = cache_folder()
-        for held in {_held_together(path) for path in paths if path.is_relative_to(cache)}:
+        for target in {_target(path, cache) for path in paths if path.is_relative_to(cache)}:
+            lease = self._folder / hashed_name(str(target))
             with suppress(OSError):  # on a full disk, the run's own error says so
-                self._folder.mkdir(parents=True, exist_ok=True)
-                (self._folder / hashed_name(str(held))).write_bytes(os.fsencode(held))
+                if lease.exists():
+                    os.utime(lease)
+                else:
+                    self._folder.mkdir(parents=True, exist_ok=True)
+                    lease.write_bytes(os.fsencode(target))
 
     def release_all(self) -> None:
-        """Let go of every file, and delete those that nobody else holds."""
-        held = {hold.name: Path(os.fsdecode(hold.read_bytes())) for hold in self._folder.glob("*")}
+        """End every lease, and delete the files that nobody else has leased."""
+        leases = self._folder.glob("*")
+        targets = {lease.name: Path(os.fsdecode(lease.read_bytes())) for lease in leases}
         shutil.rmtree(self._folder, ignore_errors=True)
-        for name in held.keys() - _names_of_all_holds():
-            path = held[name]
+        still_leased = {lease.name for lease in self._folder.parent.glob("*/*")}
+        for name in targets.keys() - still_leased:
+            path = targets[name]
             if name != hashed_name(str(path)):  # it was being written
                 continue
             if path.is_dir():
@@ -141,26 +136,26 @@ class FileLeases:
 
 
 def remove_expired() -> None:
-    """Remove old files that nobody holds, then the oldest over the limit, and empty folders."""
+    """Remove old files that have no lease, then the oldest over the limit, and empty folders."""
     now = time.time()
+    cache = cache_folder()
     files = []
-    for folder_name, _, file_names in os.walk(cache_folder(), topdown=False):
+    for folder_name, _, file_names in os.walk(cache, topdown=False):
         folder = Path(folder_name)
         with suppress(OSError):  # it is not empty, or a run is clearing it too
             files += [(folder / name, (folder / name).stat()) for name in file_names]
-            if folder != cache_folder() and now - folder.stat().st_mtime > HOUR:
+            if folder != cache and now - folder.stat().st_mtime > HOUR:
                 folder.rmdir()
 
-    holds_folder = cache_folder() / LEASES
-    last_held: dict[str, float] = {}
+    last_renewals: dict[str, float] = {}
     for path, status in files:
-        if path.is_relative_to(holds_folder):
-            last_held[path.name] = max(status.st_mtime, last_held.get(path.name, 0))
+        if path.is_relative_to(cache / LEASES):
+            last_renewals[path.name] = max(status.st_mtime, last_renewals.get(path.name, 0))
 
     uses = []
     for path, status in files:
-        held_at = last_held.get(hashed_name(str(_held_together(path))), 0)
-        uses.append((max(status.st_mtime, held_at), status.st_size, path))
+        renewed_at = last_renewals.get(hashed_name(str(_target(path, cache))), 0)
+        uses.append((max(status.st_mtime, renewed_at), status.st_size, path))
 
     total_bytes = 0
     for last_use, size, path in sorted(uses, reverse=True):
@@ -169,10 +164,6 @@ def remove_expired() -> None:
             path.unlink(missing_ok=True)
 
 
-def _held_together(path: Path) -> Path:
-    """Return what a hold on this file covers: an upload alone, or a result's whole folder."""
-    return path.parent if is_result(path) else path
-
-
-def _names_of_all_holds() -> set[str]:
-    return {hold.name for hold in (cache_folder() / LEASES).glob("*/*")}
+def _target(path: Path, cache: Path) -> Path:
+    """Return what a lease on this file covers: an upload alone, or a result's whole folder."""
+    return path.parent if path.is_relative_to(cache / RESULTS) else path

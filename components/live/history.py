@@ -1,6 +1,6 @@
 """A visitor's latest runs, sweeps and calibrations.
 
-An entry is a small JSON file. It refers to its results and its inputs where they lie, and holds
+An entry is a small JSON file. It refers to its results and its inputs where they lie, and leases
 them, so removing an entry never takes a file from a page that is using it.
 """
 
@@ -66,7 +66,7 @@ ENTRY_JSON = TypeAdapter(HistoryEntry)
 
 
 class History:
-    """The history of the visitor whose browser keeps a secret, and the files that they hold."""
+    """The history of the visitor whose browser keeps a secret, and their leases on files."""
 
     def __init__(self, secret: object, username: str | None = None) -> None:
         self.visitor = f"visitor {secret} {username}"
@@ -121,7 +121,7 @@ class History:
                 self._write(replace(entry, is_draft=False))
 
     def clear(self) -> None:
-        """Remove every entry, and delete every file of this visitor's that no other holds."""
+        """Remove every entry, and delete every file of this visitor's that no other has."""
         shutil.rmtree(self._folder, ignore_errors=True)
         self.leases.release_all()
 

@@ -4,12 +4,12 @@ import sys
 import time
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
-from itertools import islice
 from typing import Any
 
 from components.live.estimates import TimeEstimator
 from components.live.limits import Limits
 from components.live.scheduler import CURRENT_JOB
+from components.live.scheduler import Job as QueuedJob
 from pipelines import DownloadError, Progress, Result
 from pipelines.catalog import hub, registry
 from pipelines.core.entry import ModelEntry, ModelFile, format_bytes
@@ -18,13 +18,12 @@ from pipelines.engines.local import Engine, Item, Job
 
 
 class LimitedEngine(Engine):
-    """Stands in front of a server's engine. It refuses downloads, and times every run."""
+    """Runs the scheduler's current job on another engine. It refuses downloads, and times runs."""
 
     def __init__(self, engine: Engine, limits: Limits, estimator: TimeEstimator) -> None:
         self.inner = engine
         self.limits = limits
         self.estimator = estimator
-        self.concurrency = engine.concurrency
 
     def run(self, job: Job[Item], recipe: Recipe, **options: Any) -> Generator[Item, None, None]:
         """Yield a job's items. Its result comes only once the model and any GPU are free again."""
@@ -32,11 +31,10 @@ class LimitedEngine(Engine):
         limits = queued.limits if queued else self.limits
         limits.require_on_disk(recipe.model_files(), recipe.model)
         items = self.inner.run(job, recipe, **options)
-        waits_for_gpu = self.spends_quota(recipe.entry)
-        if waits_for_gpu:
-            items = _telling_of_wait_for_gpu(items)
+        if queued:
+            items = _not_counting_load(items, queued, recipe, self.inner.spends_quota(recipe.entry))
         results = []
-        with closing(_not_counting_load(items, recipe, waits_for_gpu)) as items:
+        with closing(items):
             for item in items:
                 if isinstance(item, Result):
                     self.estimator.record(recipe, item)
@@ -55,21 +53,6 @@ class LimitedEngine(Engine):
         on_disk = [entry for entry in entries if not hub.missing_files(entry.files.values())]
         return on_disk or [registry.find_model(entries[0].kind)]
 
-    def notes(self, recipe: Recipe) -> list[str]:
-        return self.inner.notes(recipe)
-
-    def spends_quota(self, entry: ModelEntry) -> bool:
-        return self.inner.spends_quota(entry)
-
-    def quota_needed(self, recipes: Sequence[Recipe]) -> float:
-        return self.inner.quota_needed(recipes)
-
-    def describe_device(self, entry: ModelEntry) -> str:
-        return self.inner.describe_device(entry)
-
-    def describe_quota(self, recipes: Sequence[Recipe]) -> str:
-        return self.inner.describe_quota(recipes)
-
 
 def download_for_host(files: Iterable[ModelFile], name: str) -> None:
     """Fetch what the host has named. A failure is logged, and does not take the page down."""
@@ -84,42 +67,28 @@ def download_for_host(files: Iterable[ModelFile], name: str) -> None:
         print(f"{name} is not offered. {error}", file=sys.stderr)
 
 
-def _telling_of_wait_for_gpu(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
-    """Yield a run's items. Until the first, its job is marked as waiting for a GPU.
-
-    ZeroGPU's own notice goes to the Gradio event that started the job, which has ended by then.
-    """
-    job = CURRENT_JOB.get(None)
-    with closing(items):
-        if job:
-            job.is_waiting_for_gpu = True
-            job.on_change()
-            try:
-                first = list(islice(items, 1))
-            finally:
-                job.is_waiting_for_gpu = False
-                job.on_change()
-            yield from first
-        yield from items
-
-
 def _not_counting_load(
-    items: Generator[Item, None, None], recipe: Recipe, waits_for_gpu: bool
+    items: Generator[Item, None, None], job: QueuedJob, recipe: Recipe, waits_for_gpu: bool
 ) -> Generator[Item, None, None]:
     """Yield a run's items, and give its job back the time until the first step of a new model.
 
     Downloading and loading may take longer than the limit, and are not the visitor's doing.
     Nor is the wait for a borrowed GPU, which comes before every run.
     """
-    job = CURRENT_JOB.get(None)
-    is_loading = job is not None and (waits_for_gpu or recipe.model not in job.loaded_models)
+    is_loading = waits_for_gpu or recipe.model not in job.loaded_models
     last_item = time.monotonic()
-    with closing(items):
+    # ZeroGPU's own notice goes to the Gradio event that started the job, which has ended by now.
+    job.set_waiting_for_gpu(waits_for_gpu)
+    try:
         for item in items:
-            if job and is_loading:
+            job.set_waiting_for_gpu(False)
+            if is_loading:
                 now = time.monotonic()
                 job.seconds_used -= now - last_item
                 last_item = now
                 job.loaded_models.add(recipe.model)
                 is_loading = isinstance(item, Progress) and item.unit == "byte"
             yield item
+    finally:
+        job.set_waiting_for_gpu(False)
+        items.close()

@@ -23,11 +23,13 @@ END_OF_TURN = True
 Steps = Generator[Any, None, None]
 
 MAX_UNASKED_JOBS = 128  # live runs and strips that may wait, of all visitors together
-QUEUE_IS_FULL = "The queue is full. Try again in a moment."
 
 
 class QueueFullError(GenerationError):
     """The queue has no place for a job now, but it may have one later."""
+
+    def __init__(self) -> None:
+        super().__init__("The queue is full. Try again in a moment.")
 
 
 class Priority(IntEnum):
@@ -53,7 +55,7 @@ class Job:
 
     work: Callable[[], Steps]
     priority: Priority
-    on_error: Callable[[str], None]  # takes a message for the visitor
+    on_error: Callable[[TriptychError], None] = lambda error: None
     on_change: Callable[[], None] = lambda: None  # its wait has changed, or it has ended
     visitor: Visitor = HOST
     limits: Limits = NO_LIMITS  # those of the request that made it
@@ -75,6 +77,18 @@ class Job:
     def is_asked(self) -> bool:
         """Whether someone asked for it, and the page or the server did not start it unasked."""
         return self.priority == Priority.ASKED
+
+    def set_waiting_for_gpu(self, is_waiting: bool) -> None:
+        """Record whether it is in ZeroGPU's own queue."""
+        if is_waiting != self.is_waiting_for_gpu:
+            self.is_waiting_for_gpu = is_waiting
+            self.on_change()
+
+    def cancel(self) -> None:
+        """End it at its next step, or before it starts."""
+        if self.is_active:
+            self.cancelled = True
+            self.on_change()
 
 
 CURRENT_JOB: contextvars.ContextVar[Job] = contextvars.ContextVar("current job")
@@ -120,7 +134,7 @@ class Scheduler:
                 self._tickets.setdefault(key, next(self._ticket_numbers))
             self._changed.notify()
         if displaced:
-            displaced.on_error(QUEUE_IS_FULL)
+            displaced.on_error(QueueFullError())
             displaced.finished = True
             displaced.on_change()
 
@@ -151,7 +165,7 @@ class Scheduler:
             by_visitor = group_by(at_own_address, lambda each: each.visitor)
             candidates = max(by_visitor, key=len, default=[])
             if len(candidates) <= len(own) + 1:
-                raise QueueFullError(QUEUE_IS_FULL)
+                raise QueueFullError
         return min(candidates, key=lambda each: each.steps is not None)
 
     def _in_order(self) -> list[Job]:
@@ -221,10 +235,10 @@ class Scheduler:
         except TriptychError as error:
             if error.host_advice:
                 print(f"Error: {error}", file=sys.stderr)
-            job.on_error(error.visitor_message)
+            job.on_error(error)
             return _Turn.ENDED
         except gr.Error as error:  # ZeroGPU's, such as for a quota that is used up
-            job.on_error(as_triptych_error(error).visitor_message)
+            job.on_error(as_triptych_error(error))
             return _Turn.ENDED
         return turn
 

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 
 import gradio as gr
@@ -15,11 +15,11 @@ from components.live.estimates import TimeEstimator, assumed_seconds, format_sec
 from components.live.limited_engine import LimitedEngine
 from components.live.limits import NO_LIMITS, Limits, require_quota
 from components.live.results import ResultCache, SavedRun, recipe_key
-from components.live.scheduler import END_OF_TURN, Job, Scheduler, Steps
+from components.live.scheduler import END_OF_TURN, Scheduler, Steps
 from components.live.session import Session
-from components.live.visitors import Visitor, is_anonymous, is_forwarded
+from components.live.visitors import is_anonymous, is_forwarded
 from pipelines.catalog import hub
-from pipelines.core.entry import ModelFile, format_bytes
+from pipelines.core.entry import format_bytes
 from pipelines.core.events import Event
 from pipelines.core.recipe import Recipe
 from pipelines.engines.local import Engine
@@ -47,7 +47,8 @@ class Services:
         self.limits = limits
         self.forwarded_limits = forwarded_limits or limits
         self.estimator = TimeEstimator()
-        self.engine = LimitedEngine(engine, limits, self.estimator)
+        self.engine = engine
+        self.limited_engine = LimitedEngine(engine, limits, self.estimator)  # for every run
         self.scheduler = Scheduler(engine.concurrency, max_waiting)
         self.results = ResultCache()
         self._sessions: LRUCache[str, Session] = LRUCache(MAX_SESSIONS)
@@ -66,14 +67,6 @@ class Services:
         request = request or current_request()
         return self.forwarded_limits if request and is_forwarded(request) else self.limits
 
-    def start(self, session: Session, name: str, job: Job) -> None:
-        """Queue a session's job, in place of its earlier job of the same name."""
-        session.cancel_job(name)
-        job.visitor = Visitor.of_page(session.new_secret)
-        job.limits = self.limits_for()
-        self.scheduler.submit(job)
-        session.keep_job(name, job)
-
     def run(
         self,
         recipe: Recipe,
@@ -84,7 +77,8 @@ class Services:
         cached = self.results.get(recipe_key(recipe))
         if cached:
             return cached.saved
-        with closing(self.engine.run(stream_with_trace, recipe, previews=previews)) as events:
+        events = self.limited_engine.run(stream_with_trace, recipe, previews=previews)
+        with closing(events):
             for event in events:
                 if isinstance(event, pipelines.Result):
                     result = event
@@ -94,7 +88,9 @@ class Services:
                 yield
         return self.results.add(recipe, result)
 
-    def run_all(self, recipes: Sequence[Recipe], on_result: Callable[[], None]) -> Steps:
+    def run_all(
+        self, recipes: Sequence[Recipe], on_result: Callable[[], None] = lambda: None
+    ) -> Steps:
         """Put each recipe's run into the cache, with one turn for each."""
         for recipe in recipes:
             if not self.results.get(recipe_key(recipe)):
@@ -141,10 +137,6 @@ class Services:
         if limits.max_seconds < math.inf:
             seconds = sum(self._expected_seconds(recipe) for recipe in recipes)
             limits.require_time(share_computed * seconds, advice)
-
-    def require_on_disk(self, files: Iterable[ModelFile], name: str) -> None:
-        """Refuse a request whose auxiliary network a visitor would have to download."""
-        self.limits_for().require_on_disk(files, name)
 
     def _expected_seconds(self, recipe: Recipe) -> float:
         """Return a run's usual time, else an assumed one, else 0."""

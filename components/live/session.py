@@ -62,8 +62,9 @@ class Session:
         self._lock = threading.RLock()
         self._parts: dict[str, Any] = {}
         self._views: dict[str, tuple[int, View]] = {}  # with their versions
-        self._jobs: dict[str, Job] = {}
+        self._jobs: list[Job] = []
         self._actions_handled = 0
+        self._last_sequences: dict[str, int] = {}
         self._quiet_until = 0.0
         self._wake_poll: Callable[[], object] = lambda: None
 
@@ -81,7 +82,7 @@ class Session:
 
     @contextmanager
     def changing(self) -> Iterator[None]:
-        """Change the page's state, with nothing else at the same time, and hold its files."""
+        """Change the page's state, with nothing else at the same time, and lease its files."""
         with _open_sessions_lock:
             _open_sessions.add(self)
         try:
@@ -93,40 +94,42 @@ class Session:
         finally:
             self.wake()
 
+    @contextmanager
+    def handling_action(self) -> Iterator[None]:
+        """Change the state for one of the actions that the browser counts, and count it too."""
+        with self.changing():
+            try:
+                yield
+            finally:
+                self._actions_handled += 1
+
     def renew_leases(self) -> None:
-        """Hold every file that the page shows or uses."""
+        """Lease every file that the page shows or uses."""
         with self._lock:
             self.history.leases.add(path for part in self._parts.values() for path in part.files())
 
-    def keep_job(self, name: str, job: Job) -> None:
-        """Remember a job, and cancel the one that had this name."""
-        self.cancel_job(name)
-        self._jobs[name] = job
-
-    def cancel_job(self, name: str) -> None:
-        """Cancel the job of this name, if it is still waiting or running."""
-        job = self._jobs.pop(name, None)
-        if job and job.is_active:
-            job.cancelled = True
-            self.wake()
+    def add_job(self, job: Job) -> None:
+        """Remember a job of this page's, until it has ended."""
+        self._jobs = [other for other in self._jobs if other.is_active] + [job]
 
     def close(self) -> None:
         """Cancel all jobs, because the page has gone."""
         with _open_sessions_lock:
             _open_sessions.discard(self)
-        for name in list(self._jobs):
-            self.cancel_job(name)
+        for job in self._jobs:
+            job.cancel()
 
-    def count_action(self) -> None:
-        """Record that one more of the actions that the browser sent has been handled."""
-        with self._lock:
-            self._actions_handled += 1
-        self.wake()
+    def accept(self, part_name: str, sequence: int) -> bool:
+        """Whether to obey a part's action. One that a later action has overtaken is not obeyed."""
+        is_latest = sequence > self._last_sequences.get(part_name, 0)
+        if is_latest:
+            self._last_sequences[part_name] = sequence
+        return is_latest
 
     @property
     def is_working(self) -> bool:
         """Whether a job may still change a view."""
-        return any(job.is_active for job in list(self._jobs.values()))
+        return any(job.is_active for job in self._jobs)
 
     def keep_quiet(self, seconds: float) -> None:
         """Show no change for this long, so that a quick run is drawn once. 0 ends the quiet."""

@@ -11,7 +11,7 @@ import pipelines
 from components import files
 from components.gradio_internals import current_request, set_validator
 from components.live.services import Services
-from components.server.arguments import ALIASES, Endpoint, key_named_in
+from components.server.arguments import Endpoint, key_named_in
 from components.server.calls import describe_result, run_in_turn
 from components.views.bridge import errors_as_toasts
 from pipelines.core.knobs import Knob
@@ -31,13 +31,11 @@ ARGUMENT_TYPES: dict[str, Any] = {
     "eos_tokens": list[int] | str,
     "tokens": list[list[int]] | list[int] | str,
 }
-# Each alias has a fixed place among the arguments, so that no later knob moves it.
-ALIAS_AFTER = {"force": "class_"}
 
 
 def add_endpoint(blocks: gr.Blocks, endpoint: Endpoint, services: Services) -> None:
     """Add one kind's route. Its arguments are the prompt, and then the other knobs in order."""
-    arguments = list_arguments(endpoint)
+    arguments = endpoint.arguments
 
     def to_recipe(values: tuple[Any, ...]) -> Recipe:
         return endpoint.to_recipe(dict(zip(arguments, values, strict=True)))
@@ -68,17 +66,6 @@ def add_endpoint(blocks: gr.Blocks, endpoint: Endpoint, services: Services) -> N
     # Gradio's queue is first come, first served. So a call passes it at once, and waits in ours.
     added = gr.api(answer, api_name=endpoint.kind, concurrency_limit=None)
     set_validator(blocks, added, validate)
-
-
-def list_arguments(endpoint: Endpoint) -> dict[str, Knob]:
-    """Return the names of a route's arguments in order, each with the knob that it sets."""
-    arguments = {}
-    for key, knob in endpoint.knobs.items():
-        arguments[key] = knob
-        if key in ALIAS_AFTER:
-            alias = ALIAS_AFTER[key]
-            arguments[alias] = endpoint.knobs[ALIASES[alias]]
-    return arguments
 
 
 def _answers(recipe: Recipe, services: Services, request: gr.Request) -> Iterator[Answer]:

@@ -12,12 +12,10 @@ from components import files
 from components.controls import find_offered
 from pipelines import InputError
 from pipelines.core.entry import ModelEntry
-from pipelines.core.knobs import InputFile
+from pipelines.core.knobs import InputFile, Knob
 from pipelines.core.recipe import Recipe
 from pipelines.engines.preparation import default_model
 
-# Second names, for the knobs whose keys Python does not allow as keyword arguments.
-ALIASES = {"class_": "class"}
 MAX_FILES = 50  # for one knob
 
 
@@ -31,8 +29,11 @@ class Endpoint:
         self.default_entry = default_model(entries)
         # The prompt or the text, and then the others in order. The device is the host's choice.
         knobs = [knob for knob in recipe_class.knobs().values() if knob.key != "device"]
-        knobs.sort(key=lambda knob: not knob.positional)
-        self.knobs = {knob.key: knob for knob in knobs}
+        self.arguments: dict[str, Knob] = {}
+        for knob in sorted(knobs, key=lambda knob: not knob.positional):
+            self.arguments[knob.key] = knob
+            if knob.key == "force":  # Python has no keyword argument `class`
+                self.arguments["class_"] = self.arguments["class"]
 
     def to_recipe(self, arguments: Mapping[str, Any], **opened: object) -> Recipe:
         """Check a call's arguments, and return their recipe. None stands for a default.
@@ -40,12 +41,11 @@ class Endpoint:
         `opened` has input files that the server has opened itself, in place of those arguments.
         """
         given = {key: value for key, value in arguments.items() if value is not None}
-        for alias, key in ALIASES.items():
-            if alias in given and key in self.knobs:
-                if key in given:
-                    raise InputError(f"Give {key} or {alias}, not both.")
-                given[key] = given.pop(alias)
-        refuse_unknown_keys(given, self.knobs)
+        refuse_unknown_keys(given, self.arguments)
+        if "class_" in given:
+            if "class" in given:
+                raise InputError("Give class or class_, not both.")
+            given["class"] = given.pop("class_")
 
         model = given.get("model", self.default_entry.name)
         given["model"] = find_offered(self.entries, model).name

@@ -1,20 +1,23 @@
 """The one way by which a program's run reaches the queue: from Gradio's client, MCP or /v1."""
 
+import math
 import queue
-from collections.abc import Generator
+from collections.abc import AsyncGenerator, Generator
 from contextlib import closing
-from typing import Any
+from typing import Any, TypeVar
 
+import anyio
 import gradio as gr
+from starlette.requests import Request
 
 import pipelines
 from components.gradio_internals import set_current_request
-from components.live.gpu_errors import as_triptych_error
-from components.live.scheduler import QUEUE_IS_FULL, Job, Priority, QueueFullError, Steps
+from components.live.scheduler import Job, Priority, Steps
 from components.live.services import ProgressThrottle, Services
 from components.live.visitors import Visitor
 from pipelines.core.recipe import Recipe
 
+Item = TypeVar("Item")
 CallEvent = pipelines.Progress | pipelines.Sound | pipelines.Result
 
 SECONDS_BETWEEN_ANSWERS = 1  # to a call that is waiting for its turn
@@ -28,31 +31,21 @@ def run_in_turn(
     `request` is the caller's own, and tells one caller from another. `with_sound` asks for the
     pieces of the speech as they are made.
     """
-    events: queue.SimpleQueue[CallEvent | pipelines.TriptychError | str] = queue.SimpleQueue()
+    events: queue.SimpleQueue[CallEvent | pipelines.TriptychError] = queue.SimpleQueue()
 
     def work() -> Steps:
         set_current_request(request)
-        try:
-            yield from pass_on_events()
-        except pipelines.InputError as error:  # the caller's fault, which a message would not tell
-            events.put(error)
-        except gr.Error as error:
-            events.put(as_triptych_error(error))
-
-    def pass_on_events() -> Steps:
         throttle = ProgressThrottle()
-        with closing(services.engine.run(pipelines.stream, recipe, previews=with_sound)) as stream:
+        stream = services.limited_engine.run(pipelines.stream, recipe, previews=with_sound)
+        with closing(stream):
             for event in stream:
                 if isinstance(event, pipelines.Result):
                     events.put(event)
                     return
                 if isinstance(event, pipelines.Sound):
                     events.put(event)
-                if (
-                    isinstance(event, pipelines.Progress)
-                    and events.empty()
-                    and throttle.is_due(event)
-                ):
+                is_progress = isinstance(event, pipelines.Progress)
+                if is_progress and events.empty() and throttle.is_due(event):
                     events.put(event)
                 yield None
 
@@ -70,19 +63,32 @@ def run_in_turn(
                 elif job.is_waiting_for_gpu:
                     yield pipelines.Progress(0, 1, "gpu")
                 continue
-            if event is QUEUE_IS_FULL:  # it has lost its place to someone who had fewer
-                raise QueueFullError(QUEUE_IS_FULL)
-            if isinstance(event, str):
-                raise pipelines.GenerationError(event)
             if isinstance(event, pipelines.TriptychError):
                 raise event
             yield event
             if isinstance(event, pipelines.Result):
                 return
     finally:
-        job.cancelled = True
+        job.cancel()
 
 
 def describe_result(recipe: Recipe, result: pipelines.Result, services: Services) -> dict[str, Any]:
     """Return the facts about a run that its caller gets beside the files."""
     return result.to_dict() | {"notes": [*services.engine.notes(recipe), *result.notes]}
+
+
+async def iterate_in_threads(items: Generator[Item, None, None]) -> AsyncGenerator[Item, None]:
+    """Yield a blocking generator's items, none of which may be None. Closing this closes it."""
+    # The queue bounds the callers who wait. They must not use up the threads that serve the page.
+    no_limit = anyio.CapacityLimiter(math.inf)
+    with closing(items):
+        while True:
+            item = await anyio.to_thread.run_sync(next, items, None, limiter=no_limit)
+            if item is None:
+                return
+            yield item
+
+
+def as_gradio_request(request: Request) -> gr.Request:
+    """Return a request in the form in which the queue and ZeroGPU expect to know a caller."""
+    return gr.Request(request, username=request.scope.get("user"))

@@ -44,14 +44,13 @@ THEME = gr.themes.Default(
 
 def build(settings: ServerSettings, services: Services) -> Page:
     """Return the whole app: the page, an API route for each kind, and the queue."""
-    offered = offer(settings.models, services.engine, settings.demo)
+    offered = offer(settings.models, services.limited_engine, settings.demo)
     page = build_page(offered, services, settings.demo)
     with page.blocks:
         for endpoint in _endpoints_of(page):
             add_endpoint(page.blocks, endpoint, services)
-        engine = services.engine.inner
-        if isinstance(engine, ZeroGPUEngine):
-            gr.Button(visible=False).click(engine.probe, api_visibility="private")
+        if isinstance(services.engine, ZeroGPUEngine):
+            gr.Button(visible=False).click(services.engine.probe, api_visibility="private")
     page.blocks.queue(max_size=GRADIO_QUEUE_SIZE, api_open=False)
     return page
 
@@ -94,8 +93,8 @@ def launch(settings: ServerSettings, engine: Engine) -> None:
         where = f"{settings.host or '127.0.0.1'}:{settings.port or 7860}"
         raise pipelines.InputError(f"Cannot listen on {where}. Try another --port.") from error
     # Only now, since an error's exit would abort if a run were going.
-    samples = partial(services.run_all, page.initial_samples, on_result=lambda: None)
-    services.scheduler.submit(Job(samples, Priority.WARM_UP, on_error=lambda message: None))
+    samples = partial(services.run_all, page.initial_samples)
+    services.scheduler.submit(Job(samples, Priority.WARM_UP))
     threading.Thread(target=_tidy_for_ever, daemon=True).start()
     page.blocks.block_thread()
 
@@ -122,9 +121,8 @@ def _warm_up(services: Services, page: Page) -> None:
 
 def _run_and_wait(services: Services, recipe: Recipe) -> None:
     changed = threading.Event()
-    work = partial(services.run_all, [recipe], on_result=lambda: None)
     # If it fails, so will a visitor's run, and they will be told why.
-    job = Job(work, Priority.WARM_UP, on_error=lambda message: None, on_change=changed.set)
+    job = Job(partial(services.run_all, [recipe]), Priority.WARM_UP, on_change=changed.set)
     services.scheduler.submit(job)
     while not job.finished:
         changed.wait()

@@ -15,8 +15,12 @@ import pipelines
 from components.gradio_internals import McpTools
 from components.live.services import Services
 from components.server.arguments import Endpoint
-from components.server.async_calls import as_gradio_request, iterate_in_threads
-from components.server.calls import describe_result, run_in_turn
+from components.server.calls import (
+    as_gradio_request,
+    describe_result,
+    iterate_in_threads,
+    run_in_turn,
+)
 from components.server.mcp_content import Content, as_text, to_content
 from pipelines.core.errors import wrap_unexpected_errors
 

@@ -9,7 +9,6 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from components.gradio_internals import route_path
-from components.server.api import list_arguments
 from components.server.arguments import Endpoint, refuse_unknown_keys
 from components.server.guard import receive_again
 from components.server.refusals import refusal
@@ -22,12 +21,12 @@ CALL_PATH = re.compile(r"/gradio_api/call/(?P<by_name>v2/)?(?P<kind>[^/]+)/?")
 class PlainCalls:
     """Middleware that names an unknown key or endpoint, to which Gradio would answer a bare 500.
 
-    It also lets a list of arguments end early, as one written for an earlier release does.
+    It also lets a list of arguments end early.
     """
 
     def __init__(self, app: ASGIApp, endpoints: Sequence[Endpoint]) -> None:
         self.app = app
-        self.arguments = {endpoint.kind: list(list_arguments(endpoint)) for endpoint in endpoints}
+        self.arguments = {endpoint.kind: list(endpoint.arguments) for endpoint in endpoints}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         call = CALL_PATH.fullmatch(route_path(scope)) if scope.get("method") == "POST" else None

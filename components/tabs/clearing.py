@@ -50,9 +50,9 @@ def clear_history(
     """
     updates: Updates = {}
     for controller in controllers:
-        runs = controller.session_part(session)
-        runs.state.forget_files()
-        runs.follow_state()
+        part = controller.session_part(session)
+        part.state.forget_files()
+        part.follow_state()
         controller.sweep.session_part(session).replace(SweepRequest())
         changes = _without_uploads(controller, values)
         if changes:

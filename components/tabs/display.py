@@ -5,19 +5,21 @@ if those have changed and the browser asks for it.
 """
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from components.live.results import CachedRun
 from components.live.services import Services
 from components.live.session import View
 from components.state.controls import ControlsSnapshot, Origin
-from components.state.tab import RunRequest, Strip, StripCell, TabState
+from components.state.tab import RunRequest, StripCell, TabState
 from components.state.task import Phase
 from components.tabs.jobs import Jobs
 from components.tabs.tab import Tab
-from components.views import hints, result, status, strip
+from components.views import hints, result
 from components.views.bridge import ask_browser
 from components.views.inside import Inspection, render_export, render_nothing_inside
+from components.views.rendering import render, template_view
 from pipelines.checkpoints.stickers import find_vocabulary
 
 CHANGED = "The settings have changed. Generate runs them."
@@ -66,18 +68,12 @@ class Display:
         tab = self.tab
         entry = snapshot.entry
         recipe = snapshot.recipe
-        displayed = (
-            self.state.displayed
-        )  # a finished run may have changed the terms and the estimate
-        labels = [tab.controls.knobs[key].label for key in snapshot.off_defaults]
-        folds = {fold for fold in map(tab.fold_of, snapshot.off_defaults) if fold}
-        states = (
-            snapshot.hidden,
-            snapshot.dimmed,
-            self.state.strip_key,
-            snapshot.off_defaults,
-            folds,
-        )
+        # A finished run may have changed the terms and the estimate.
+        displayed = self.state.displayed
+        changed = snapshot.off_defaults
+        labels = [tab.controls.knobs[key].label for key in changed]
+        folds = {fold for fold in map(tab.fold_of, changed) if fold}
+        states = (snapshot.hidden, snapshot.dimmed, self.state.strip_key, changed, folds)
         images = snapshot.inputs.get("image", [])
 
         def render_cost() -> str:
@@ -95,7 +91,7 @@ class Display:
 
         views = {
             "states": View(states, partial(hints.render_control_states, tab.kind, *states)),
-            "changed": View(labels, partial(hints.render_off_defaults, labels)),
+            "changed": template_view("hints", "off_defaults", labels=labels),
             "terms": View((entry.name, displayed), partial(hints.render_terms, entry)),
             "words": View((entry.name, snapshot.words), render_words),
             "cost": View((snapshot, displayed), render_cost),
@@ -106,8 +102,10 @@ class Display:
         labels = [example.label for example in self.tab.shown_examples]
         lesson = self.state.controls.lesson
         chosen, text = (lesson.label, lesson.text) if lesson else ("", "")
-        facts = (chosen, text, self.state.controls.replaced is not None)
-        return View(facts, partial(hints.render_examples, labels, *facts))
+        can_undo = self.state.controls.replaced is not None
+        return template_view(
+            "hints", "examples", labels=labels, chosen=chosen, lesson=text, can_undo=can_undo
+        )
 
     # The result.
 
@@ -121,7 +119,7 @@ class Display:
             )
         if displayed is None:
             text = "Starting…" if request else "Generate shows the result here."
-            return View(text, partial(result.render_empty, text))
+            return template_view("result", "empty", text=text)
 
         chosen = state.chosen_picture
         is_earlier = state.is_earlier
@@ -133,13 +131,19 @@ class Display:
                 facts, partial(result.render_comparison, state.pinned, latest, is_earlier, knobs)
             )
 
-        def render() -> str:
-            decoration = self.tab.inside.decorate_result(inspection) if inspection else ""
-            return result.render_result(
-                displayed.run, chosen, is_earlier, decoration, displayed.play_number
+        def render_result() -> str:
+            return render(
+                "result",
+                "result",
+                run=displayed.run,
+                subject=result.describe_subject(displayed.run.fields),
+                chosen=chosen,
+                is_earlier=is_earlier,
+                decoration=self.tab.inside.decorate_result(inspection) if inspection else "",
+                play_number=displayed.play_number,
             )
 
-        return View(facts, render)
+        return View(facts, render_result)
 
     def _actions(self) -> View:
         facts = (self.state.chosen_run, bool(self.state.pinned), self.state.is_earlier)
@@ -150,15 +154,15 @@ class Display:
         if state.run.phase != Phase.FINISHED or state.displayed is None:
             return self.jobs.status(state.run)
         run = state.displayed.run
-        facts = (CHANGED if state.is_earlier else run.summary, [*state.run.notes, *run.notes])
-        return View(facts, partial(status.render_lines, *facts))
+        text = CHANGED if state.is_earlier else run.summary
+        return template_view("status", "lines", notes=[*state.run.notes, *run.notes], text=text)
 
     def _pieces(self) -> View:
         """With no pieces, the browser falls silent."""
         run = self.state.run
         is_heard = isinstance(run, RunRequest) and run.phase in (Phase.RUNNING, Phase.FINISHED)
         pieces = run.pieces if isinstance(run, RunRequest) and is_heard else []
-        return View(pieces, partial(result.render_pieces, pieces))
+        return template_view("result", "pieces", paths=pieces)
 
     # Inside the run.
 
@@ -186,19 +190,19 @@ class Display:
         error = export.message if export.phase == Phase.FAILED else ""
         export_facts = (export.is_running, export.file, error)
 
-        def render() -> str:
+        def render_detail() -> str:
             line = render_export(*export_facts)
             return line + self.tab.inside.detail(inspection) if inspection else line
 
         facts = inspection and (inspection.run, inspection.selection, inspection.followed)
-        return View((facts, export_facts), render, is_slow=True)
+        return View((facts, export_facts), render_detail, is_slow=True)
 
     # The strip.
 
     def _strip(self) -> View:
         planned = self.state.strip
         if planned is None or not planned.cells:
-            return View(None, strip.render_no_strip)
+            return template_view("strip", "no_strip")
         task = self.state.strip_task
         results = [self.services.results.get(cell.key) for cell in planned.cells]
         missing = [cell for cell, run in zip(planned.cells, results, strict=True) if run is None]
@@ -206,27 +210,29 @@ class Display:
         is_filling = task.is_running or (len(missing) == 1 and self.state.run.is_running)
         error = task.message if task.phase == Phase.FAILED else ""
 
-        def render() -> str:
+        def render_strip() -> str:
             subject_fields = planned.cells[0].recipe.model_dump(
                 include={"prompt", "text", "class_"}, by_alias=True
             )
             recipes = [cell.recipe for cell in missing]
-            return strip.render_strip(
-                key=planned.knob_key,
+            return render(
+                "strip",
+                "strip",
+                planned=planned,
                 label=self.tab.controls.knobs[planned.knob_key].label,
                 subject=result.describe_subject(subject_fields),
-                samples=list(map(partial(self._sample, planned), planned.cells, results)),
+                samples=list(map(self._sample, planned.cells, results)),
                 is_filling=is_filling,
                 cost=self.services.describe_cost(recipes) if recipes else "",
                 error=error,
             )
 
-        return View((planned, [run and run.saved for run in results], is_filling, error), render)
+        facts = (planned, [run and run.saved for run in results], is_filling, error)
+        return View(facts, render_strip)
 
-    def _sample(self, planned: Strip, cell: StripCell, cached: CachedRun | None) -> strip.Sample:
-        is_current = cell.value == planned.current_value
+    def _sample(self, cell: StripCell, cached: CachedRun | None) -> tuple[Path, str] | None:
+        """Return a cell's file and the HTML to show above it, once it has been made."""
         if cached is None:
-            return strip.Sample(cell.value, cell.caption, is_current, None)
+            return None
         inspection: Inspection[Any, Any] = Inspection(cached.saved, cell.recipe, cached.trace)
-        decoration = self.tab.inside.decorate_sample(inspection)
-        return strip.Sample(cell.value, cell.caption, is_current, cached.saved.files[0], decoration)
+        return cached.saved.files[0], self.tab.inside.decorate_sample(inspection)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from components.files import lasting_folder
 from components.live.history import HistoryEntry, InputPaths
 from components.live.results import SavedRun
-from components.views.sweep import render_grid
+from components.views.rendering import render
 from pipelines import InputError
 from pipelines.kinds import find_recipe_class
 from pipelines.sharing.recipe_files import NoRecipeError, is_cut_off, read_fields
@@ -88,7 +88,7 @@ def entry_of_result(path: Path, stored: StoredRecipe, inputs: InputPaths) -> His
     entry = HistoryEntry(
         SavedRun(str(path), stored.to_fields() | stored.sweep, [grid], summary), inputs, "sweep"
     )
-    entry.write_views({"table": render_grid(grid), "findings": ""})
+    entry.write_views({"table": render("sweep", "grid", grid=grid), "findings": ""})
     return entry
 
 

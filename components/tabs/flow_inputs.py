@@ -4,6 +4,7 @@ import math
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from components.controls import Controls, Updates, Values
 from components.files import keep_as_upload, uploaded_path
 from components.views import mask as mask_view
 from components.views.bridge import PAGE_EVENT, REFUSABLE_EVENT, errors_as_toasts, view
+from components.views.rendering import render
 from pipelines import FlowRecipe, InputError
 from pipelines.core.entry import ModelEntry
 from pipelines.core.recipe import RANDOM_SEED_LIMIT, is_same_value
@@ -61,7 +63,7 @@ class InputPictures:
             elem_id="flow-about-starting",
             elem_classes="help",
         )
-        view("flow-brush", mask_view.render_brush())
+        view("flow-brush", render("mask", "brush"))
         self.mask_upload = gr.UploadButton("Upload a mask", size="sm", elem_id="flow-mask-file")
         self.mask = controls.add("mask", max_lines=1)
         # Whether the controls are a stored edit's, which adding its image must leave as they are.
@@ -78,7 +80,7 @@ class InputPictures:
         widgets = [*self.slots, self.is_stored_edit, *self.controls.widgets.values()]
         for slot in self.slots:
             for trigger, handler in ((slot.upload, self._on_upload), (slot.clear, self._on_clear)):
-                event = trigger(_for_slot(handler, slot), set(widgets), widgets, **PAGE_EVENT)
+                event = trigger(partial(handler, slot), set(widgets), widgets, **PAGE_EVENT)
                 event.then(None, js=rerun_script)
         files = [self.mask_upload, *self.slots]
         event = self.mask_upload.upload(_take_mask, files, self.mask, **REFUSABLE_EVENT)
@@ -179,10 +181,6 @@ def seed_for_editing(picture: Path, seed: str | None) -> str | None:
 def _needs_and_allows_converting(path: Path) -> bool:
     is_unviewable = path.suffix.lower() in UNVIEWABLE_SUFFIXES
     return is_unviewable and math.prod(read_size(path)) <= MAX_CONVERTED_PIXELS
-
-
-def _for_slot(handler: Any, slot: gr.Image) -> Any:
-    return lambda values: handler(slot, values)
 
 
 def _take_mask(file: Any, *slots: Any) -> str:

@@ -1,12 +1,14 @@
 """Keeping the scheduler's jobs in step with the tasks of one part of a page."""
 
 from collections.abc import Callable
+from functools import partial
 
 from components.live.scheduler import Job, Priority, Steps
 from components.live.services import ProgressThrottle, Services
 from components.live.session import Session, View
+from components.live.visitors import Visitor
 from components.state.task import Task
-from components.views.status import render_status
+from components.views.status import status_view
 from pipelines import DownloadError, Progress, TriptychError
 
 AFTER_FAILED_DOWNLOAD = "Try again, or choose a model that is ready on this machine."
@@ -15,11 +17,9 @@ AFTER_FAILED_DOWNLOAD = "Try again, or choose a model that is ready on this mach
 class Jobs:
     """One job for each running task. A task that is stopped or replaced loses its job."""
 
-    def __init__(self, services: Services, session: Session, prefix: str) -> None:
-        """`prefix` tells this part's jobs from the page's others."""
+    def __init__(self, services: Services, session: Session) -> None:
         self.services = services
         self.session = session
-        self._prefix = prefix
         self._started: dict[str, tuple[Task, Job]] = {}
 
     def follow(
@@ -41,42 +41,33 @@ class Jobs:
         """
         priority = Priority.ASKED if task.is_asked else unasked
         job = self._job_of(task)
-        if not task.is_running:
-            self.cancel(name)
-        elif job:
+        if job and task.is_running:
             job.priority = priority
-        else:
-            job = Job(lambda: _with_next_step(work()), priority, task.fail, self.session.wake)
-            self.cancel(name)
-            self._started[name] = (task, job)
+            return
+        self.cancel(name)
+        if task.is_running:
             try:
                 check()
-                self.services.start(self.session, f"{self._prefix} {name}", job)
+                self._started[name] = (task, self._submit(task, work, priority))
             except TriptychError as error:
-                task.fail(error.visitor_message)
+                _fail(task, error)
 
     def cancel(self, name: str) -> None:
         """Cancel the job of this name, if there is one."""
-        self._started.pop(name, None)
-        self.session.cancel_job(f"{self._prefix} {name}")
+        if name in self._started:
+            _, job = self._started.pop(name)
+            job.cancel()
 
     def has_job(self, task: Task) -> bool:
         """Whether a job has been started for this task."""
         return self._job_of(task) is not None
-
-    def stop_orphans(self) -> None:
-        """Stop the tasks whose jobs have ended without them, as when the connection was lost."""
-        for task, job in self._started.values():
-            if not job.is_active:
-                task.stop()
 
     def status(self, task: Task) -> View:
         """Return the view of how a task stands."""
         job = self._job_of(task)
         jobs_ahead = self.services.scheduler.jobs_ahead(job) if job and task.is_running else 0
         awaits_gpu = job is not None and job.is_waiting_for_gpu
-        facts = (task, task.phase, task.progress, jobs_ahead, awaits_gpu)
-        return View(facts, lambda: render_status(task, jobs_ahead, awaits_gpu))
+        return status_view(task, jobs_ahead, awaits_gpu)
 
     def progress_reporter(self, task: Task, quiet_seconds: float = 0) -> Callable[[Progress], None]:
         """Return the function with which a job tells the page how far its task has come."""
@@ -89,14 +80,23 @@ class Jobs:
 
         return report
 
+    def _submit(self, task: Task, work: Callable[[], Steps], priority: Priority) -> Job:
+        def on_change() -> None:
+            if not job.is_active:  # such as when the page's connection was lost
+                task.stop()
+            self.session.wake()
+
+        visitor = Visitor.of_page(self.session.new_secret)
+        limits = self.services.limits_for()
+        job = Job(work, priority, partial(_fail, task), on_change, visitor, limits)
+        self.services.scheduler.submit(job)
+        self.session.add_job(job)
+        return job
+
     def _job_of(self, task: Task) -> Job | None:
         return next((job for started, job in self._started.values() if started is task), None)
 
 
-def _with_next_step(steps: Steps) -> Steps:
-    """Tell a visitor what they can do about a failed download. The host's remedy is not theirs."""
-    try:
-        yield from steps
-    except DownloadError as error:
-        message = f"{error.visitor_message} {AFTER_FAILED_DOWNLOAD}"
-        raise DownloadError(message, host_advice=error.host_advice) from None
+def _fail(task: Task, error: TriptychError) -> None:
+    advice = f" {AFTER_FAILED_DOWNLOAD}" if isinstance(error, DownloadError) else ""
+    task.fail(error.visitor_message + advice)

@@ -28,7 +28,6 @@ from components.views.bridge import (
     REFUSABLE_EVENT,
     Action,
     SessionFinder,
-    errors_as_toasts,
     event_source,
 )
 from components.views.history import HistoryDrawer
@@ -63,20 +62,17 @@ class PageController:
         secret = self.sessions.secret
 
         def loaded(values: Values, request: gr.Request) -> Updates:
-            session = self.sessions.session(values, request)
-            with session.changing():
+            with self.sessions.changing(values, request) as session:
                 return self.on_load(session, dict(request.query_params)) | {secret: session.secret}
 
         def applied(values: Values, event: gr.EventData, request: gr.Request) -> Any:
-            session = self.sessions.session(values, request)
-            with session.changing(), errors_as_toasts():
+            with self.sessions.changing(values, request) as session:
                 return self.on_apply(session, Action.from_event(event), values) or gr.skip()
 
         def uploaded_with(button: gr.UploadButton, read: Identify) -> Callable[..., Any]:
             def uploaded(values: Values, request: gr.Request) -> Any:
-                session = self.sessions.session(values, request)
                 given = values[button] if isinstance(values[button], list) else [values[button]]
-                with session.changing(), errors_as_toasts():
+                with self.sessions.changing(values, request) as session:
                     paths = [uploaded_path(file, "The file") for file in given]
                     updates, refusals = self.on_drop(session, paths, values, read)
                     if refusals and not updates:

@@ -22,9 +22,10 @@ from components.state.task import Phase
 from components.tabs.jobs import Jobs
 from components.tabs.sweep_form import SweepForm
 from components.tabs.tab import Tab
-from components.views import sweep as sweep_view
 from components.views.bridge import Action, ask_browser, view
 from components.views.hints import render_line
+from components.views.rendering import render, template_view
+from components.views.result import link_query
 from pipelines import InputError, Progress, TriptychError
 from pipelines.catalog import hub
 from pipelines.core.entry import ModelEntry, format_bytes
@@ -41,26 +42,24 @@ class SweepSession:
         self.name = name
         self.services = services
         self.session = session
-        self.jobs = Jobs(services, session, name)
+        self.jobs = Jobs(services, session)
         self.request = SweepRequest()
-        self.last_sequence = 0
         self.settings: Mapping[str, Any] = {}  # that the tab's controls hold
         self.render_cost: Callable[[], str] | None = None  # None until the fold has been opened
         self.times_revealed = 0
 
     def views(self) -> dict[str, View]:
         """Derive the sweep's views from its state."""
-        self.jobs.stop_orphans()
         if not all(path.exists() for path in self.request.files[:1]):
             self.replace(SweepRequest())
         request = self.request
         status = self.jobs.status(request)
-        cells = (request.table, request.is_earlier_than(self.settings))
+        is_earlier = request.is_earlier_than(self.settings)
         views = {
             "status": View(
                 (status.facts, request.findings), lambda: status.render() + request.findings
             ),
-            "output": View(cells, partial(sweep_view.render_cells, *cells)),
+            "output": template_view("sweep", "cells", table=request.table, is_earlier=is_earlier),
             "requests": ask_browser(
                 "show_sweep" if self.times_revealed else None, self.times_revealed
             ),
@@ -90,7 +89,7 @@ class SweepSession:
         folder = lasting_folder()
         report = self.jobs.progress_reporter(request)
         runner = SweepRunner(sweep, Manifest(folder, BATCH_NAME))
-        with closing(runner.run(self.services.engine, for_visitor=True)) as events:
+        with closing(runner.run(self.services.limited_engine, for_visitor=True)) as events:
             for event in events:
                 if isinstance(event, Progress):
                     report(event)
@@ -104,11 +103,14 @@ class SweepSession:
                 yield END_OF_TURN
 
         result = runner.result()
-        findings = sweep_view.render_findings(
-            result,
+        findings = render(
+            "sweep",
+            "findings",
+            query=link_query(result.to_dict()),
             grid=result.save_grid(folder) if sweep.makes_pictures else None,
             csv=result.save_csv(folder),
             plot=result.save_plot(folder) if sweep.metrics else None,
+            tables=result.summary_tables() if sweep.metrics else [],
         )
         with self.session.changing():
             request.notes = [*self.services.engine.notes(sweep.base), *result.notes]
@@ -170,9 +172,9 @@ class SweepPanel:
 
     def leave_model(self, session: Session, entry: ModelEntry) -> Updates:
         """Take the sweep off the page, and set the form for another model."""
-        runs = self.session_part(session)
-        runs.replace(SweepRequest())
-        runs.render_cost = None
+        part = self.session_part(session)
+        part.replace(SweepRequest())
+        part.render_cost = None
         return self.form.reset(entry, {}) | {self.fold: gr.update(open=False)}
 
     def open_stored(
@@ -196,34 +198,33 @@ class SweepPanel:
                 table=views["table"],
                 findings=views["findings"],
             )
-        runs = self.session_part(session)
-        runs.replace(request)
-        runs.render_cost = str  # the controls that come back bring the real one
-        runs.times_revealed += 1
+        part = self.session_part(session)
+        part.replace(request)
+        part.render_cost = str  # the controls that come back bring the real one
+        part.times_revealed += 1
         return updates | {self.fold: gr.update(open=True)}
 
     def follow(self, session: Session, snapshot: ControlsSnapshot, values: Values) -> None:
         """Take what the controls now hold: for the cost, and to tell if the cells are older."""
-        runs = self.session_part(session)
-        runs.settings = snapshot.settings
-        if runs.request.table and runs.request.shared_settings is None:
-            runs.request.belongs_to(snapshot.settings)
-        if runs.render_cost:
-            runs.render_cost = partial(self._render_cost, snapshot, values)
+        part = self.session_part(session)
+        part.settings = snapshot.settings
+        if part.request.table and part.request.shared_settings is None:
+            part.request.belongs_to(snapshot.settings)
+        if part.render_cost:
+            part.render_cost = partial(self._render_cost, snapshot, values)
 
     def take(
         self, session: Session, action: Action, snapshot: ControlsSnapshot, values: Values
     ) -> None:
         """Handle a change to the form, or the button that runs it."""
-        runs = self.session_part(session)
-        runs.render_cost = partial(self._render_cost, snapshot, values)
-        if action.name != "sweep" or action.sequence < runs.last_sequence:
+        part = self.session_part(session)
+        part.render_cost = partial(self._render_cost, snapshot, values)
+        if action.name != "sweep" or not session.accept(self.name, action.sequence):
             return
-        runs.last_sequence = action.sequence
         try:
             sweep = self._plan(snapshot, values)
         except TriptychError as error:
-            runs.replace(SweepRequest(Phase.FAILED, error.visitor_message))
+            part.replace(SweepRequest(Phase.FAILED, error.visitor_message))
             return
         request = SweepRequest(
             Phase.RUNNING,
@@ -233,16 +234,15 @@ class SweepPanel:
             table=render_runs(sweep, {}, file_address),
         )
         request.belongs_to(snapshot.settings)
-        runs.settings = snapshot.settings
-        runs.replace(request)
+        part.settings = snapshot.settings
+        part.replace(request)
 
     def stop(self, session: Session, action: Action) -> None:
         """Stop the sweep, and leave the cells that are finished."""
-        runs = self.session_part(session)
-        if action.sequence > runs.last_sequence:
-            runs.last_sequence = action.sequence
-            runs.request.stop()
-            runs.follow_state()
+        part = self.session_part(session)
+        if session.accept(self.name, action.sequence):
+            part.request.stop()
+            part.follow_state()
 
     def _plan(self, snapshot: ControlsSnapshot, values: Values) -> Sweep:
         """Return the form's sweep, if this server's limits allow it."""
@@ -252,7 +252,7 @@ class SweepPanel:
         recipes = [sweep.recipe(run) for run in sweep.runs]
         self.services.require_allowed(recipes, advice="use fewer values or seeds")
         for judge in sweep.judges:
-            self.services.require_on_disk(judge.files.values(), judge.name)
+            self.services.limits_for().require_on_disk(judge.files.values(), judge.name)
         return sweep
 
     def _render_cost(self, snapshot: ControlsSnapshot, values: Values) -> str:

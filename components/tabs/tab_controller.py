@@ -31,16 +31,7 @@ from components.tabs.snapshot import read_controls
 from components.tabs.sweep import SweepPanel
 from components.tabs.tab import Tab
 from components.tabs.tab_session import TabSession
-from components.views.bridge import (
-    OPEN_SCRIPT,
-    PAGE_EVENT,
-    POLL_SCRIPT,
-    Action,
-    SessionFinder,
-    errors_as_toasts,
-    handling,
-    submit_options,
-)
+from components.views.bridge import OPEN_SCRIPT, PAGE_EVENT, Action, SessionFinder
 from pipelines import InputError
 from pipelines.core.entry import ModelEntry
 
@@ -82,24 +73,16 @@ class TabController:
         return {widget: getattr(widget, "value", None) for widget in self.inputs}
 
     def _connect(self) -> None:
-        def submitted(values: Values, event: gr.EventData, request: gr.Request) -> None:
-            session = self.sessions.session(values, request)
-            with handling(session), errors_as_toasts():
-                self.on_submit(session, Action.from_event(event), values)
-
         def applied(values: Values, event: gr.EventData, request: gr.Request) -> Any:
-            session = self.sessions.session(values, request)
-            with session.changing(), errors_as_toasts():
+            with self.sessions.changing(values, request) as session:
                 return self.on_apply(session, Action.from_event(event), values) or gr.skip()
 
         def model_chosen(values: Values, request: gr.Request) -> Any:
-            session = self.sessions.session(values, request)
-            with session.changing(), errors_as_toasts():
+            with self.sessions.changing(values, request) as session:
                 return self.on_model(session, values) or gr.skip()
 
         tab = self.tab
-        options = submit_options(self.services, tab.controls.entries)
-        tab.events.submit(submitted, self.inputs, None, **options).then(None, js=POLL_SCRIPT)
+        self.sessions.on_submit(tab.events, self.on_submit, self.inputs, tab.controls.entries)
         model = tab.controls.widgets["model"]
         for trigger, handler in ((tab.events.apply, applied), (model.input, model_chosen)):
             event = trigger(
@@ -133,24 +116,24 @@ class TabController:
 
     def on_submit(self, session: Session, action: Action, values: Values) -> None:
         """Handle an action that comes with the controls' values."""
-        runs = self.session_part(session)
-        state = runs.state
+        part = self.session_part(session)
+        state = part.state
         if action.name in ("sweep", "estimate_sweep"):
             values = self._corrected(state, values, touched=None)
             snapshot = read_controls(self.tab, self.services, values, state.latest_seed)
             self.sweep.take(session, action, snapshot, values)
         elif action.name == "fill_strip":
-            runs.request_strip(is_asked=True)
+            part.request_strip(is_asked=True)
         else:
             touched = action.value if isinstance(action.value, str) else None
             version = values[self.controls_version]
             new = Submission(action.sequence, Trigger(action.name), touched, values, version)
             for submission in state.controls.receive(new):
-                self._follow_controls(runs, submission)
-        runs.follow_state()
+                self._follow_controls(part, submission)
+        part.follow_state()
 
-    def _follow_controls(self, runs: TabSession, submission: Submission) -> None:
-        state = runs.state
+    def _follow_controls(self, part: TabSession, submission: Submission) -> None:
+        state = part.state
         _, trigger, touched, values, version = submission
         values = self._corrected(state, values, touched)
         seed = None if trigger == Trigger.GENERATE else state.latest_seed
@@ -166,9 +149,9 @@ class TabController:
         are_current = version >= state.controls.version
         will_run = state.read_controls(trigger, touched, snapshot, are_current)
         if will_run or state.strip is None or strip_before != (snapshot.key, state.strip_key):
-            runs.plan_strip(snapshot.recipe, may_fill=will_run)
+            part.plan_strip(snapshot.recipe, may_fill=will_run)
         if are_current:
-            self.sweep.follow(runs.session, snapshot, values)
+            self.sweep.follow(part.session, snapshot, values)
 
     def _corrected(self, state: TabState, values: Values, touched: str | None) -> Values:
         """Return the controls' values, without those that ended with an earlier subject."""
@@ -255,8 +238,8 @@ class TabController:
     ) -> Updates:
         """Return updates that set these settings, and every other knob to the model's default."""
         sent = sent or SentControls()
-        runs = self.session_part(session)
-        state = runs.state
+        part = self.session_part(session)
+        state = part.state
         entry = self.tab.controls.entry(settings.get("model"))
         updates = self.tab.updates(settings) | {self.controls_model: entry.name}
         self._keep_for_undo(state, values)
@@ -264,7 +247,7 @@ class TabController:
         if is_other_model or sent.stored:
             state.clear_result()
             state.strip_key = self.tab.examples[0].strip_key
-            runs.follow_state()
+            part.follow_state()
         if is_other_model:
             updates |= self.sweep.leave_model(session, entry)
             updates[self.tab.live] = entry.built_in or self._is_known_to_be_cheap(entry)
@@ -344,8 +327,8 @@ class TabController:
 
     def act(self, session: Session, action: Action) -> None:
         """Handle an action that changes only what is shown, or that stops a job."""
-        runs = self.session_part(session)
-        state = runs.state
+        part = self.session_part(session)
+        state = part.state
         if action.name == "stop" and state.controls.accept(action.sequence):
             state.stop()
         elif action.name == "stop_sweep":
@@ -362,7 +345,7 @@ class TabController:
             state.toggle_pin()
             if state.pinned:
                 session.history.keep(state.pinned.files[0])
-        runs.follow_state()
+        part.follow_state()
 
 
 def _copied(updates: Updates) -> Updates:

@@ -44,12 +44,11 @@ class TabSession:
         self.services = services
         self.session = session
         self.state = state
-        self.jobs = Jobs(services, session, tab.kind)
+        self.jobs = Jobs(services, session)
         self._display = Display(tab, services, state, self.jobs)
 
     def views(self) -> Mapping[str, View]:
         """Derive the tab's views from its state."""
-        self.jobs.stop_orphans()
         self.state.forget_deleted()
         return self._display.views()
 
@@ -178,7 +177,9 @@ class TabSession:
     def _export(self, export: Export) -> Steps:
         assert export.recipe is not None  # a job is made only for a running task
         options = RunOptions(max_trace_bytes=MAX_EXPORT_BYTES)
-        events = self.services.engine.run(stream_with_arrays, export.recipe, options=options)
+        events = self.services.limited_engine.run(
+            stream_with_arrays, export.recipe, options=options
+        )
         with closing(events):
             for event in events:
                 if isinstance(event, pipelines.Result):

@@ -14,17 +14,7 @@ from components.tabs.profiles import use_profile
 from components.tabs.tab_controller import TabController
 from components.tabs.teacache_session import NAME, TeaCacheSession
 from components.views import hints
-from components.views.bridge import (
-    OPEN_SCRIPT,
-    PAGE_EVENT,
-    POLL_SCRIPT,
-    Action,
-    errors_as_toasts,
-    event_source,
-    handling,
-    submit_options,
-    view,
-)
+from components.views.bridge import OPEN_SCRIPT, PAGE_EVENT, Action, event_source, view
 from pipelines import FlowRecipe, TriptychError
 from pipelines.catalog import registry
 from pipelines.core.knobs import Range
@@ -123,9 +113,7 @@ class TeaCacheTab:
 
     def _connect(self) -> None:
         form: set[Any] = {self.model, self.prompts, self.steps, self.order, self.size}
-        options = submit_options(self.services, self.entries)
-        event = self.events.submit(self._on_submit, {*form, self.sessions.secret}, None, **options)
-        event.then(None, js=POLL_SCRIPT)
+        self.sessions.on_submit(self.events, self._on_submit, form, self.entries)
 
         inputs = self.flow.inputs
         outputs = [self.tabs, *self.flow.outputs]
@@ -147,10 +135,8 @@ class TeaCacheTab:
 
     def act(self, session: Session, action: Action) -> None:
         """Stop a calibration that is running."""
-        calibrations = self.session_part(session)
-        if action.name == "stop" and action.sequence > calibrations.last_sequence:
-            calibrations.last_sequence = action.sequence
-            calibrations.stop()
+        if action.name == "stop" and session.accept(NAME, action.sequence):
+            self.session_part(session).stop()
 
     def forget(self, session: Session) -> None:
         """Take the visitor's own calibration off the page."""
@@ -162,15 +148,11 @@ class TeaCacheTab:
         self.session_part(session).show(entry)
         return {self.tabs: gr.Tabs(selected=NAME)}
 
-    def _on_submit(self, values: Values, event: gr.EventData, request: gr.Request) -> None:
-        session = self.sessions.session(values, request)
-        with handling(session), errors_as_toasts():
-            action = Action.from_event(event)
-            calibrations = self.session_part(session)
-            calibrations.render_cost = partial(self._render_cost, values)
-            if action.name == "generate" and action.sequence > calibrations.last_sequence:
-                calibrations.last_sequence = action.sequence
-                calibrations.start(partial(self._read_form, values))
+    def _on_submit(self, session: Session, action: Action, values: Values) -> None:
+        part = self.session_part(session)
+        part.render_cost = partial(self._render_cost, values)
+        if action.name == "generate" and session.accept(NAME, action.sequence):
+            part.start(partial(self._read_form, values))
 
     def _read_form(
         self, values: Values
@@ -180,9 +162,9 @@ class TeaCacheTab:
         prompts = calibration.split_prompts(values[self.prompts] or "")
         settings = calibration.CalibrationSettings(prompts, values[self.steps], values[self.order])
         entry = self.flow.tab.controls.entry(values[self.model])
-        recipes = check_flow_calibration(entry.name, settings, **_parse_size(values[self.size]))[
-            :1
-        ] * count_runs(settings)
+        size = _parse_size(values[self.size])
+        recipe, *_ = check_flow_calibration(entry.name, settings, **size)
+        recipes = [recipe] * count_runs(settings)
         advice = "give fewer prompts, or lower the steps"
         self.services.require_allowed(recipes, advice, share_of_steps_computed(settings))
         return recipes, settings
@@ -211,15 +193,14 @@ class TeaCacheTab:
         return self._use(values[self.upload], values, request) | {self.upload: None}
 
     def _use(self, file: object, values: Values, request: gr.Request) -> Updates:
-        session = self.sessions.session(values, request)
-        with session.changing():
-            calibrations = self.session_part(session)
-            calibrations.refusal = ""
+        with self.sessions.changing(values, request) as session:
+            part = self.session_part(session)
+            part.refusal = ""
             try:
                 path = uploaded_path(file, "The profile")
                 updates = use_profile(self.flow, session, path, values)
             except TriptychError as error:
-                calibrations.refusal = error.visitor_message
+                part.refusal = error.visitor_message
                 return {}
         return updates | {self.tabs: gr.Tabs(selected=self.flow.tab.kind)}
 

@@ -15,7 +15,7 @@ from components.state.task import Phase, Task
 from components.tabs import shipped_calibration as shipped
 from components.tabs.jobs import Jobs
 from components.views import calibration as calibration_view
-from components.views import result, status
+from components.views.rendering import render, template_view
 from pipelines import FlowRecipe, TriptychError
 from pipelines.files import writing
 from pipelines.tools.calibration.report import Report
@@ -43,9 +43,8 @@ class TeaCacheSession:
     ) -> None:
         self.services = services
         self.session = session
-        self.jobs = Jobs(services, session, NAME)
+        self.jobs = Jobs(services, session)
         self.task = Task()
-        self.last_sequence = 0
         self.refusal = ""  # of a saved profile; it stands beside a calibration that is running
         self.render_cost: Callable[[], str] = str
         own = (entry for entry in session.history.entries() if entry.type == "calibration")
@@ -60,7 +59,6 @@ class TeaCacheSession:
 
     def views(self) -> dict[str, View]:
         """Derive the tab's views from its state."""
-        self.jobs.stop_orphans()
         if self.shown and not self.shown.run.exists:
             self.shown = None
             self.task = self.task if self.task.is_running else Task()
@@ -68,7 +66,7 @@ class TeaCacheSession:
         refusal = self.refusal
 
         def render_status() -> str:
-            return (status.render_error(refusal) if refusal else "") + progress.render()
+            return (render("status", "lines", error=refusal) if refusal else "") + progress.render()
 
         views = self._own_views(self.shown) if self.shown else self._shipped_views()
         views["status"] = View((progress.facts, refusal), render_status)
@@ -114,7 +112,7 @@ class TeaCacheSession:
         report_progress = self.jobs.progress_reporter(task)
         runs_done = 0
         events = calibrate_flow_model(
-            like.model, settings, self.services.engine, width=like.width, height=like.height
+            like.model, settings, self.services.limited_engine, width=like.width, height=like.height
         )
         with closing(events):
             for event in events:
@@ -141,7 +139,9 @@ class TeaCacheSession:
                 {
                     "verdict": calibration_view.render_verdict(report, file, is_shipped=False),
                     "fits": calibration_view.render_fits(report),
-                    "pictures": calibration_view.render_pictures(pictures, ABOUT_WORST_PICTURES),
+                    "pictures": render(
+                        "calibration", "pictures", pictures=pictures, about=ABOUT_WORST_PICTURES
+                    ),
                 }
             )
             self.session.history.add(entry)
@@ -150,20 +150,18 @@ class TeaCacheSession:
             task.finish("Finished.")
 
     def _own_views(self, entry: HistoryEntry) -> dict[str, View]:
-        def render(name: str) -> str:
+        def read(name: str) -> str:
             return entry.read_views()[name]
 
-        return {name: View(entry.name, partial(render, name)) for name in REPORT_VIEWS}
+        return {name: View(entry.name, partial(read, name)) for name in REPORT_VIEWS}
 
     def _shipped_views(self) -> dict[str, View]:
         report = self._shipped_report
         if report is None:
-            empty = partial(result.render_empty, "Calibrate shows what skipping steps buys here.")
-            return {
-                "verdict": View(None, empty),
-                "fits": View(None, str),
-                "pictures": View(None, str),
-            }
+            empty = template_view(
+                "result", "empty", text="Calibrate shows what skipping steps buys here."
+            )
+            return {"verdict": empty, "fits": View(None, str), "pictures": View(None, str)}
 
         if not (self._shipped_file and self._shipped_file.exists()):
             self._shipped_file = _write_profile(report)
@@ -172,7 +170,9 @@ class TeaCacheSession:
 
         def render_pictures() -> str:
             pictures = shipped.captioned_pictures(made)
-            return calibration_view.render_pictures(pictures, ABOUT_SHIPPED_PICTURES)
+            return render(
+                "calibration", "pictures", pictures=pictures, about=ABOUT_SHIPPED_PICTURES
+            )
 
         return {
             "verdict": View(file, partial(calibration_view.render_verdict, report, file, True)),

@@ -1,4 +1,4 @@
-"""What shows a run. Each view has its Python, its template, and any style and script, by one name.
+"""What shows a run. Each view has its template, and any Python, style and script, by one name.
 
-A view's functions take plain data and return HTML. Templates escape everything that they are given.
+A template escapes all that it is given, except the HTML of another, which it marks `safe`.
 """

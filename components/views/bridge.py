@@ -13,7 +13,7 @@ from components.gradio_internals import set_current_request
 from components.live.history import History
 from components.live.services import Services
 from components.live.session import Session, View, next_version
-from components.views import status
+from components.views.rendering import render
 from pipelines import TriptychError
 from pipelines.core.entry import ModelEntry
 from pipelines.core.errors import wrap_unexpected_errors
@@ -31,8 +31,6 @@ PAGE_EVENT: dict[str, Any] = {
 REFUSABLE_EVENT: dict[str, Any] = {**PAGE_EVENT, "queue": True, "concurrency_limit": None}
 # For after an event that has set some controls.
 OPEN_SCRIPT = "() => { triptych.showOpenTab(); }"
-# For after an event that has read them. The poll that was waiting for it may have timed out.
-POLL_SCRIPT = "() => { triptych.poll(); }"
 
 
 class Action(NamedTuple):
@@ -59,6 +57,13 @@ class SessionFinder:
         # The key and the secret are fixed so that it outlives a restart. They protect nothing.
         self.secret = gr.BrowserState("", storage_key="triptych-visitor", secret="triptych")
 
+    @contextmanager
+    def changing(self, values: Values, request: gr.Request) -> Iterator[Session]:
+        """Yield an event's page, to change its state. An error becomes a toast."""
+        session = self.session(values, request)
+        with session.changing(), errors_as_toasts():
+            yield session
+
     def session(self, values: Values, request: gr.Request) -> Session:
         """Return an event's page. `values` has the secret, which a restarted server has lost."""
         session = self.services.session(request.session_hash)
@@ -67,6 +72,28 @@ class SessionFinder:
             session.secret = values[self.secret] or session.secret
             session.history = history
         return session
+
+    def on_submit(
+        self,
+        source: gr.HTML,
+        handle: Callable[[Session, Action, Values], None],
+        inputs: set[Any],
+        entries: Sequence[ModelEntry],
+    ) -> None:
+        """Handle an event source's actions that read the controls, and may run these models."""
+
+        def submitted(values: Values, event: gr.EventData, request: gr.Request) -> None:
+            session = self.session(values, request)
+            with session.handling_action(), errors_as_toasts():
+                handle(session, Action.from_event(event), values)
+
+        # Gradio's queue only slows this event, which returns at once. But only a queued event
+        # brings the header by which ZeroGPU knows whose quota to use.
+        has_quota = any(self.services.engine.spends_quota(entry) for entry in entries)
+        options = REFUSABLE_EVENT if has_quota else PAGE_EVENT
+        event = source.submit(submitted, {*inputs, self.secret}, trigger_mode="multiple", **options)
+        # The poll that was waiting for it may have timed out.
+        event.then(None, js="() => { triptych.poll(); }")
 
 
 def view(view_id: str, first_html: str = "", css_class: str = "") -> gr.HTML:
@@ -96,16 +123,6 @@ def event_source(target: str) -> gr.HTML:
     return gr.HTML("", elem_classes="unseen", js_on_load=script)
 
 
-def submit_options(services: Services, entries: Sequence[ModelEntry]) -> dict[str, Any]:
-    """Return the options of an event that may start a run of these models.
-
-    Gradio's queue only slows such an event, which returns at once. But only a queued event brings
-    the header by which ZeroGPU knows whose quota to use.
-    """
-    has_quota = any(services.engine.spends_quota(entry) for entry in entries)
-    return {**PAGE_EVENT, "queue": has_quota, "concurrency_limit": None, "trigger_mode": "multiple"}
-
-
 def add_bridge(services: Services, handlers: Mapping[str, ActionHandler]) -> None:
     """Render the unseen component that takes the actions which need no control, and the polls."""
 
@@ -119,7 +136,7 @@ def add_bridge(services: Services, handlers: Mapping[str, ActionHandler]) -> Non
         action = Action(int(message["sequence"]), str(message["name"]), message.get("value"))
 
         def handle() -> None:
-            with handling(session):
+            with session.handling_action():
                 handlers[message["target"]](session, action)
 
         await anyio.to_thread.run_sync(handle)
@@ -140,16 +157,6 @@ async def answer_poll(session: Session, seen: Mapping[str, int], sent: int) -> d
 
 
 @contextmanager
-def handling(session: Session) -> Iterator[None]:
-    """Handle one action of a page, with no other at the same time, and count it as handled."""
-    try:
-        with session.changing():
-            yield
-    finally:
-        session.count_action()
-
-
-@contextmanager
 def errors_as_toasts() -> Iterator[None]:
     """Raise Triptych's errors as `gr.Error`, the only kind whose text reaches the visitor."""
     try:
@@ -167,6 +174,6 @@ def _render_views(views: Mapping[str, tuple[int, View]]) -> dict[str, dict[str, 
             with wrap_unexpected_errors():
                 html = changed.render()
         except TriptychError as error:
-            html = status.render_error(error.visitor_message)
+            html = render("status", "lines", error=error.visitor_message)
         rendered[view_id] = {"version": version, "html": html}
     return rendered

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from components.views.rendering import render
 from pipelines.teacache.fit import Point
@@ -61,11 +60,6 @@ def render_fits(report: Report) -> str:
     """Show the curves that predict a step's change, and the table of all trials."""
     fits = [(_fit_chart(fit), fit) for fit in report.fits]
     return render("calibration", "fits", report=report, fits=fits)
-
-
-def render_pictures(pictures: Sequence[tuple[Image.Image, str]], about: str) -> str:
-    """Show, for some prompts, the picture of all steps beside the cached one and one of fewer."""
-    return render("calibration", "pictures", pictures=pictures, about=about)
 
 
 def _trade_off_series(report: Report, case: str) -> list[Series]:

@@ -71,15 +71,3 @@ def render_control_states(
         off_defaults=off_defaults,
         marked_folds=sorted(marked_folds),
     )
-
-
-def render_off_defaults(labels: Sequence[str]) -> str:
-    """Say how many knobs are off the model's defaults, with the button that resets them."""
-    return render("hints", "off_defaults", labels=labels)
-
-
-def render_examples(labels: Sequence[str], chosen: str, lesson: str, can_undo: bool) -> str:
-    """Return a button for each example, what the chosen one teaches, and any way back."""
-    return render(
-        "hints", "examples", labels=labels, chosen=chosen, lesson=lesson, can_undo=can_undo
-    )

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from components.files import keep_as_upload
-from components.views.rendering import data_address, render
+from components.views.rendering import data_address
 from pipelines import InputError
 from pipelines.files.decoders import DECODER_SEMAPHORE
 from pipelines.files.picture_files import open_picture_file
@@ -17,11 +17,6 @@ from pipelines.flow.masks import load_mask
 PNG_ADDRESS = "data:image/png;base64,"
 MAX_PIXELS = 13_000_000  # it is decoded before any queue; a 12-megapixel photo's fits
 MAX_ADDRESS_LENGTH = 4 * 10**6  # it is sent with each of the visitor's actions
-
-
-def render_brush() -> str:
-    """Return the canvas and its tools. mask.js fills them."""
-    return render("mask", "brush")
 
 
 def to_address(mask_file: Path, image_file: Path | None = None) -> str:

@@ -1,6 +1,7 @@
 """Filling the views' templates, and collecting their styles and scripts for the page."""
 
 import base64
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
 from components.files import file_address
+from components.live.session import View
 from pipelines.files.sound import SOUND_FORMATS
 
 FOLDER = Path(__file__).parent
@@ -20,6 +22,13 @@ def render(template: str, macro: str, **arguments: Any) -> str:
     """Call one macro of a template, such as `render("flow", "detail", ...)`."""
     module = _TEMPLATES.get_template(f"{template}.html").module
     return str(getattr(module, macro)(**arguments)).strip()
+
+
+def template_view(template: str, macro: str, /, is_slow: bool = False, **arguments: Any) -> View:
+    """Return a view that depends on nothing but one macro's arguments."""
+    return View(
+        (template, macro, arguments), partial(render, template, macro, **arguments), is_slow
+    )
 
 
 def data_address(image: Image.Image, lossless: bool = False) -> str:

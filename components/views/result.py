@@ -1,10 +1,8 @@
 """A tab's result: its pictures or its sound, a pinned one beside it, and its buttons."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from markupsafe import Markup
 from PIL import Image
 
 from components.live.results import SavedRun
@@ -35,30 +33,6 @@ def describe_subject(fields: Mapping[str, Any]) -> str:
     subjects = (fields.get(key) for key in ("prompt", "text", "class"))
     subject = str(next(filter(None, subjects), "Given tokens"))
     return TAG.sub("", subject).strip()[:MAX_DESCRIPTION_LENGTH]
-
-
-def render_result(
-    run: SavedRun, chosen: int | None, is_earlier: bool, decoration: str = "", play_number: int = 0
-) -> str:
-    """Show a run's files.
-
-    Args:
-        run: The run.
-        chosen: Which of several pictures the buttons act on, if the visitor has chosen one.
-        is_earlier: Whether the controls now ask for something else.
-        decoration: HTML from the kind's own view, to lay over the first picture or above a player.
-        play_number: A sound plays by itself each time that this changes, unless it is 0.
-    """
-    return render(
-        "result",
-        "result",
-        run=run,
-        subject=describe_subject(run.fields),
-        chosen=chosen,
-        is_earlier=is_earlier,
-        decoration=Markup(decoration),
-        play_number=play_number,
-    )
 
 
 def render_preview(images: Sequence[Image.Image]) -> str:
@@ -107,11 +81,6 @@ def render_actions(kind: str, run: SavedRun | None, is_pinned: bool, is_earlier:
         command=snippets.as_command(run.fields),
         python=snippets.as_python(run.fields),
     )
-
-
-def render_pieces(paths: Sequence[Path]) -> str:
-    """List the pieces of a sound that is still being made, for playback.js to play."""
-    return render("result", "pieces", paths=paths)
 
 
 def link_query(fields: Mapping[str, Any]) -> str | None:

@@ -1,31 +1,20 @@
 """The lines under a result: how a run is going, and then its facts and notes."""
 
-from collections.abc import Sequence
-
+from components.live.session import View
 from components.state.task import Phase, Task
-from components.views.rendering import render
+from components.views.rendering import template_view
 from pipelines import Progress
 from pipelines.core.entry import format_bytes
 
 
-def render_status(task: Task, jobs_ahead: int = 0, awaits_gpu: bool = False) -> str:
-    """Return a progress bar while a task runs, and otherwise how it ended."""
-    if task.phase == Phase.FAILED:
-        return render("status", "lines", notes=task.notes, error=task.message)
+def status_view(task: Task, jobs_ahead: int, awaits_gpu: bool) -> View:
+    """Show a progress bar while a task runs, and otherwise how it ended."""
     if task.is_running:
         text = "Waiting for a GPU…" if awaits_gpu else _describe_progress(task.progress, jobs_ahead)
-        return render("status", "running", text=text, progress=task.progress)
-    return render_lines(task.message, task.notes)
-
-
-def render_lines(text: str, notes: Sequence[str]) -> str:
-    """Return some notes, and a quiet line under them."""
-    return render("status", "lines", notes=notes, text=text)
-
-
-def render_error(message: str) -> str:
-    """Return an error's message alone."""
-    return render("status", "lines", notes=(), error=message)
+        return template_view("status", "running", text=text, progress=task.progress)
+    if task.phase == Phase.FAILED:
+        return template_view("status", "lines", notes=task.notes, error=task.message)
+    return template_view("status", "lines", notes=task.notes, text=task.message)
 
 
 def _describe_progress(progress: Progress | None, jobs_ahead: int) -> str:

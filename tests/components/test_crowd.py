@@ -119,10 +119,10 @@ def cache(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_an_owner_keeps_only_its_latest_runs(cache):
-    folders = files.RunFolders("someone", 3)
-    made = [folders.new_folder() for _ in range(5)]
-    assert folders.folders() == made[:1:-1] and not files.RunFolders("another", 3).folders()
+def test_only_the_latest_traces_are_kept_and_no_other_folder_goes(cache):
+    other = files.passing_folder()
+    made = [files.trace_folder() for _ in range(files.KEPT_TRACES + 2)]
+    assert sorted(made[0].parent.iterdir()) == made[2:] and other.exists()
 
 
 def test_old_files_expire_and_the_oldest_make_room(cache, monkeypatch):

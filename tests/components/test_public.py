@@ -112,7 +112,7 @@ def test_only_what_is_named_or_on_disk_is_offered_and_no_visitor_downloads(hub, 
     services = Services(Engine(), 1, Limits(allows_downloads=False))
 
     def published_on_offer(*named):
-        entries = chain(*offer(named, services.engine).values())
+        entries = chain(*offer(named, services.limited_engine).values())
         return [entry.name for entry in entries if not entry.built_in]
 
     recipe = TokensRecipe(model="llamagen-b-256", class_=1)
@@ -120,7 +120,7 @@ def test_only_what_is_named_or_on_disk_is_offered_and_no_visitor_downloads(hub, 
     with pytest.raises(InputError, match="visitors cannot download"):
         services.require_allowed([recipe])
     with pytest.raises(InputError, match="visitors cannot download"):
-        next(services.engine.run(pipelines.stream, recipe))
+        next(services.limited_engine.run(pipelines.stream, recipe))
     assert not hub.asked
 
     assert published_on_offer("llamagen-b-256") == ["llamagen-b-256"]

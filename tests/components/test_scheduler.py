@@ -40,9 +40,12 @@ class Bench:
                 self.log.put(f"{name} is closed")
                 raise
 
-        job = Job(work, priority, self.log.put, visitor=visitor, limits=self.limits)
+        job = Job(work, priority, self.log_error, visitor=visitor, limits=self.limits)
         self.scheduler.submit(job)
         return job
+
+    def log_error(self, error):
+        self.log.put(error.visitor_message)
 
     def step(self, name, times=1):
         self.permits[name].release(times)
@@ -114,8 +117,8 @@ def test_a_cancelled_job_stops_or_never_starts_and_frees_its_place_in_a_full_que
     with pytest.raises(GenerationError, match="queue is full"):
         bench.submit("refused", Priority.ASKED)
 
-    waiting.cancelled = True
-    running.cancelled = True
+    waiting.cancel()
+    running.cancel()
     bench.submit("next", Priority.ASKED, steps=0)
     bench.step("running")
     bench.expect("running is closed", "next starts", "next ends")
@@ -134,7 +137,7 @@ def test_an_error_reaches_the_visitor_and_the_worker_lives_on(error, message):
         raise error
 
     bench = Bench()
-    bench.scheduler.submit(Job(fail, Priority.ASKED, bench.log.put))
+    bench.scheduler.submit(Job(fail, Priority.ASKED, bench.log_error))
     bench.submit("next", Priority.ASKED, steps=0)
     bench.expect(message, "next starts")
 

@@ -36,7 +36,7 @@ def cache_folder(tmp_path, monkeypatch):
 
 
 def make(services, *recipes):
-    for _ in services.run_all(recipes, on_result=lambda: None):
+    for _ in services.run_all(recipes):
         pass
 
 
@@ -47,10 +47,10 @@ def took(recipe, seconds):
 def test_a_recipe_runs_once_until_its_files_expire():
     services = Services(CountingEngine(), 1)
     make(services, CAT, CAT.changed(seed=2), CAT)
-    assert services.engine.inner.recipes == [CAT, CAT.changed(seed=2)]
+    assert services.engine.recipes == [CAT, CAT.changed(seed=2)]
     services.results.get(recipe_key(CAT)).saved.files[0].unlink()
     make(services, CAT)
-    assert len(services.engine.inner.recipes) == 3
+    assert len(services.engine.recipes) == 3
 
 
 def test_the_cache_drops_the_run_that_was_used_longest_ago(monkeypatch):

@@ -85,7 +85,7 @@ def test_a_poll_that_times_out_as_a_job_ends_is_repeated(monkeypatch):
 
     session = Session()
     session.part("tab", EndsUnseen)
-    session.keep_job("run", job)
+    session.add_job(job)
     monkeypatch.setattr(bridge, "POLL_SECONDS", 0.1)
     answer = asyncio.run(bridge.answer_poll(session, {}, 0))
     assert answer["views"] or answer["is_working"]

@@ -18,8 +18,7 @@ from components import files
 from components.gradio_internals import page_address, route_path
 from components.live.services import Services
 from components.server.arguments import Endpoint
-from components.server.async_calls import as_gradio_request
-from components.server.calls import describe_result, run_in_turn
+from components.server.calls import as_gradio_request, describe_result, run_in_turn
 from components.server.login import sign
 from components.server.openai_api.fields import (
     EVENT_STREAM,

@@ -17,7 +17,7 @@ from components.live.gpu_errors import NoGpuError
 from components.live.scheduler import QueueFullError
 from components.live.services import Services
 from components.server.arguments import Endpoint, key_named_in
-from components.server.async_calls import as_gradio_request, iterate_in_threads
+from components.server.calls import as_gradio_request, iterate_in_threads
 from components.server.openai_api import edits, images
 from components.server.openai_api.fields import (
     EVENT_STREAM,

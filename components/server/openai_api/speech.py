@@ -14,8 +14,7 @@ import pipelines
 from components.files import FILE_ROUTE
 from components.live.services import Services
 from components.server.arguments import Endpoint
-from components.server.async_calls import as_gradio_request
-from components.server.calls import describe_result, run_in_turn
+from components.server.calls import as_gradio_request, describe_result, run_in_turn
 from components.server.openai_api.fields import (
     EVENT_STREAM,
     Chunks,
