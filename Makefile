@@ -6,6 +6,11 @@ MACOS := $(shell sw_vers -productVersion 2>/dev/null)
 PINS := $(if $(filter 13.%,$(MACOS)),,-c constraints.txt)
 OLD_MAC := $(or $(filter 10.% 11.% 12.%,$(MACOS)),$(and $(MACOS),$(filter x86_64,$(shell uname -m))))
 
+# One process for each core, with one thread each: the tests' models are too small to share out.
+# Cached bytecode saves seconds in each of the many interpreters that the tests start.
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest \
+	--numprocesses=auto --maxprocesses=4 --dist=worksteal
+
 .PHONY: run test test-slow lint space space-files
 
 run: .venv/.run
@@ -13,10 +18,10 @@ run: .venv/.run
 
 # The fast tests. If ARGS names files or folders in tests/, all of theirs, slow or not.
 test: .venv/.dev
-	$(BIN)/python -m pytest $(if $(filter tests/%,$(ARGS)),,-m "not slow") $(ARGS)
+	$(PYTEST) $(if $(filter tests/%,$(ARGS)),,-m "not slow") $(ARGS)
 
 test-slow: .venv/.dev
-	$(BIN)/python -m pytest -m slow $(ARGS)
+	$(PYTEST) -m slow $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

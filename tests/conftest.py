@@ -1,3 +1,4 @@
+import gc
 import os
 import shlex
 from pathlib import Path
@@ -27,6 +28,24 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"browser", "full_server"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_garbage_collection():
+    """Keeps the libraries' millions of objects out of each collection, such as an unload's."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture
+def two_threads():
+    """For tests of work that is shared among torch's threads. `make test` gives torch only one."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
 
 
 @pytest.fixture(autouse=True)

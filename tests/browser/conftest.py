@@ -5,6 +5,8 @@ import pytest
 
 from tests.support import unavailable
 
+# The shell draws no toolbar for each visit, so it opens the page in half the time.
+PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 # Not Playwright's routing, which makes every request wait for the test's own process.
 ONLY_LOOPBACK = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
@@ -15,7 +17,7 @@ PATIENCE = int(os.environ.get("TRIPTYCH_BROWSER_SECONDS", "180")) * 1000  # so t
 
 @pytest.fixture(scope="module")
 def browser():
-    names = (os.environ.get("TRIPTYCH_CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    names = (os.environ.get("TRIPTYCH_CHROMIUM", ""), *PROGRAMS)
     path = next(filter(None, map(shutil.which, names)), None)
     if not path:
         unavailable("needs Chromium on PATH, or its path in TRIPTYCH_CHROMIUM")

@@ -34,7 +34,7 @@ def policy_seen_by_torch(arguments, folder, **variables):
         ["-c", "import pipelines, torch"],
         ["-m", "benchmarks.quantization"],
         ["-m", "training.score"],
-        ["-m", "scripts.space"],
+        ["-c", "import scripts.space.__main__, torch"],
     ],
     ids=["cli", "app", "package", "benchmarks", "training", "scripts"],
 )

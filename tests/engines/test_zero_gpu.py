@@ -27,7 +27,8 @@ FOX = ROOT / "assets" / "examples" / "fox.png"
 
 
 @pytest.fixture
-def engine(monkeypatch):
+def engine(monkeypatch, two_threads):
+    """With one thread, OpenMP would have no team of threads to lose in the fork."""
     monkeypatch.setattr(forking, "durations", [])
     return ZeroGPUEngine(forking.GPU, "cpu", "float32")
 

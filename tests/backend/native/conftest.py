@@ -9,6 +9,11 @@ from pipelines.backend.native.library import Library, load_library
 older_processor = cache(Library)
 
 
+@pytest.fixture(autouse=True)
+def kernels_have_two_threads(two_threads):
+    """So that they share out their work."""
+
+
 @pytest.fixture(
     params=[
         "native",
