@@ -15,12 +15,14 @@ from benchmarks.shared_weights import load_ours, prepare_peer, require_agreement
 from benchmarks.timing import in_turn
 from pipelines.backend.cache import ConditionCache
 from pipelines.backend.device import Backend
-from pipelines.flow.denoise import euler_steps, schedule
+from pipelines.flow.denoise import denoise
+from pipelines.flow.families.omnigen.branches import cfg_weights
 from pipelines.flow.families.omnigen.checkpoint import DIFFUSERS_KEY_MAP, build_omnigen
 from pipelines.flow.families.omnigen.network import OmniGen
 from pipelines.flow.families.omnigen.prompt import IMAGE_PLACEHOLDER_ID, Branch, ImageSpan
-from pipelines.flow.families.omnigen.velocity import BranchBatch, guided_velocity
-from pipelines.flow.guidance import BRANCH_NAMES, guidance_weights
+from pipelines.flow.families.omnigen.velocity import BranchBatch, weighted_sum
+from pipelines.flow.schedule import Evaluation, schedule
+from pipelines.methods.solvers import euler
 
 PUBLISHED = import_module("tests.manifests").OMNIGEN["diffusers"]["transformer_config"]["value"]
 CFG, IMAGE_CFG = 2.5, 1.6
@@ -77,9 +79,12 @@ class Denoising:
     def _ours(self, network: OmniGen, branches: Sequence[Branch]) -> Iterator[Tensor]:
         inputs = [network.embed_input_image(self.image)] if branches[0].image_spans else []
         batch = BranchBatch(network, branches, inputs, self.patches, ConditionCache())
-        scales = guidance_weights(CFG, IMAGE_CFG if inputs else None)
-        velocity = guided_velocity([batch], dict(zip(BRANCH_NAMES, scales, strict=False)))
-        for z, _ in euler_steps(velocity, self.noise, schedule(self.steps, 1)):
+        weights = list(cfg_weights(CFG, IMAGE_CFG if inputs else None).values())
+
+        def velocity(z: Tensor, evaluation: Evaluation) -> Tensor:
+            return weighted_sum(batch(z, z.new_full((1,), evaluation.time)), weights)
+
+        for z, _ in denoise(euler, velocity, self.noise, schedule(self.steps, 1)):
             yield z
 
     @torch.inference_mode()

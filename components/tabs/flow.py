@@ -17,8 +17,8 @@ from pipelines.checkpoints.vocabulary import ParsedPrompt
 from pipelines.core.entry import ASSETS, ModelEntry
 from pipelines.core.knobs import Range
 from pipelines.files.picture_files import open_picture_file
+from pipelines.flow.family import family_of
 from pipelines.flow.image_tags import TAG, all_image_tags, complete_tags, renumber_tags
-from pipelines.flow.lookup import family_of
 from pipelines.flow.masks import open_mask_file
 from pipelines.teacache import Profile
 
@@ -46,6 +46,12 @@ class FlowTab(Tab):
             "At 0 the model ignores the prompt. Near 1 it finds it, and far above it overshoots.",
             "cfg",
             {"prompt": SCENE, "seed": 1, "image": []},
+        ),
+        Example(
+            "Saving high guidance",
+            "CFG 10 in every step turns the blue to cyan. Guiding only the middle restores it.",
+            "guidance_interval",
+            {"prompt": SCENE, "seed": 1, "cfg": 10, "guidance_interval": (0.4, 0.9), "image": []},
         ),
         Example(
             "Too few steps",
@@ -86,6 +92,13 @@ class FlowTab(Tab):
         "image_cfg": {0: "", 0.5: "", 1: "no guidance", 1.2: "", 2.5: "", 5: ""},
         "time_shift": {0.1: "late steps", 0.3: "", 1: "even", 3: "", 6: "", 10: "early steps"},
         "solver": {"euler": "first order", "midpoint": "second order", "heun": "second order"},
+        "guidance_interval": {
+            "0,1": "every step",
+            "0,0.4": "only the end",
+            "0.4,0.9": "only the middle",
+            "0.9,1": "only the start",
+            "0,0": "no guidance",
+        },
         "strength": {0: "the input", 0.3: "", 0.5: "", 0.7: "", 0.85: "", 1: ""},
         "lora_scale": {-1: "", 0: "", 0.5: "", 1: "", 1.5: "", 2: ""},
     }
@@ -109,7 +122,8 @@ class FlowTab(Tab):
             self.other_inputs |= self.pictures.widgets
             for key in ("strength", "image_cfg", "match_input_size", "max_input_size"):
                 self.controls.add(key)
-        with self.fold("guidance", "Guidance interval and renorm"):
+        with self.fold("guidance", "Guidance rule and interval"):
+            self.controls.add("guidance")
             self.controls.add("guidance_interval", max_lines=1)
             self.controls.add("cfg_renorm")
             self.controls.add("cfg_renorm_min")
@@ -185,7 +199,8 @@ class FlowTab(Tab):
 
         if not widget_values.get("image"):
             dimmed |= {"strength", "image_cfg", "match_input_size", "max_input_size"}
-            if widget_values["cfg"] == family_of(entry).unguided_cfg(entry):
+            is_plain = widget_values["guidance"] == "cfg"  # any other rule runs at any scale
+            if is_plain and widget_values["cfg"] == family_of(entry).unguided_cfg(entry):
                 dimmed |= {"negative_prompt", *GUIDANCE_DETAILS}
         elif widget_values["mask"] or widget_values["strength"] != 1:  # it takes the input's size
             dimmed |= {"width", "height", "match_input_size"}

@@ -193,6 +193,8 @@ def plan_strip(tab: Tab, recipe: Recipe, knob_key: str) -> Strip:
     """Return a strip of one knob's values, with every other setting as in the recipe."""
     base = recipe.changed(count=1) if recipe.output_count > 1 else recipe
     current = getattr(recipe, knob_key)
+    if isinstance(current, tuple):  # an interval, which a strip has as text
+        current = ",".join(f"{bound:g}" for bound in current)
     values = with_current_value(tab.strip_values(knob_key, recipe.entry), current, tab.max_samples)
     cells = []
     for value, caption in values.items():

@@ -1,9 +1,8 @@
 """Inside a flow run: a film of its steps, and where each guidance branch heads at one of them.
 
-Where a solver evaluates the velocity twice in a step, each evaluation can be selected.
+Where a solver evaluates the velocity several times in a step, each evaluation can be selected.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,8 @@ from components.views.inside import InsideView, Inspection
 from components.views.rendering import render
 from pipelines import FlowRecipe
 from pipelines.core.traces import BranchName, FlowTrace
-from pipelines.flow.lookup import family_of
-from pipelines.flow.sketches import has_exact_sketches, sketch_latents
-from pipelines.flow.solvers import evaluations_per_step
+from pipelines.flow.family import family_of
+from pipelines.flow.sketches import sketch_latents
 
 FILM_FRAMES = 10
 FRAME_SIDE = 64
@@ -48,7 +46,7 @@ class FlowInside(InsideView[FlowRecipe, FlowTrace]):
             "overview",
             frames=dict(zip(steps, frames, strict=True)),
             step_count=step_count,
-            recipe=inspection.recipe,
+            unit="step" if len(set(trace.step_indices)) == step_count else "evaluation",
             skipped_steps=trace.skipped_steps,
             selected=_selected_step(inspection),
         )
@@ -74,19 +72,20 @@ class FlowInside(InsideView[FlowRecipe, FlowTrace]):
         title = "Guided" if predictions else "Where it heads"
         caption = family.describe_guidance(recipe, trace.times[step])
         predictions.append(Prediction(title, caption, guided))
-        per_step = evaluations_per_step(recipe.solver)
+        solver_step = trace.step_indices[step]
+        is_first_look = trace.step_indices.index(solver_step) == step
         return render(
             "flow",
             "detail",
             step=step,
-            solver_step=step // per_step,
-            solver_step_count=math.ceil(len(trace.times) / per_step),
-            second_look=recipe.solver if step % per_step else None,
+            solver_step=solver_step,
+            solver_step_count=trace.step_indices[-1] + 1,
+            second_look=None if is_first_look else recipe.method("solver").name,
             time=trace.times[step],
             is_skipped=step in trace.skipped_steps,
             noisy=noisy,
             predictions=predictions,
-            is_sketch=not has_exact_sketches(recipe.entry),
+            is_sketch=not family.has_exact_sketches,
             is_one_of_several=recipe.count > 1,
         )
 

@@ -42,6 +42,24 @@ def flow_steps() -> None:
     save_with_palette(_strip(row, [f"Step {step}" for step in steps], side=96), "flow-steps.png")
 
 
+def guidance_rules() -> None:
+    """Show two pictures spoiled by high guidance, and what an interval and each rule make of it."""
+    columns: dict[str, dict[str, object]] = {
+        "CFG 2": {"cfg": 2},
+        "CFG 10": {},
+        "0.4 to 0.9": {"guidance_interval": (0.4, 0.9)},
+        **{rule: {"guidance": rule} for rule in ("apg", "zero_star", "rescale", "ramp")},
+    }
+    pictures = []
+    for prompt, seed in ((SCENE, 1), ("a cat on a green background", 2)):
+        base = FlowRecipe(prompt=prompt, seed=seed, cfg=10)
+        for changes in columns.values():
+            result = _run(base.changed(**changes))
+            assert isinstance(result, FlowResult)
+            pictures.append(result.images[0])
+    save_with_palette(_strip(pictures, list(columns), side=96), "guidance-rules.png")
+
+
 def truncation_cells() -> None:
     """Show what top-k and top-p keep where the model is sure, and where it is not."""
     recipe = TokensRecipe(class_="tiger", seed=0, cfg=1)
@@ -148,14 +166,17 @@ def _cell_with_entropy(trace: TokensTrace, recipe: TokensRecipe, bits: float) ->
 
 
 def _strip(images: Sequence[Image.Image], headings: Sequence[str], side: int) -> Image.Image:
-    """Lay pictures out in a row, with a heading over each."""
+    """Lay pictures out in rows, with a heading over each column."""
     pitch = side + GAP
-    strip = Image.new("RGB", (len(images) * pitch, HEADING_HEIGHT + pitch), "white")
+    rows = len(images) // len(headings)
+    strip = Image.new("RGB", (len(headings) * pitch, HEADING_HEIGHT + rows * pitch), "white")
     draw = ImageDraw.Draw(strip)
-    for column, (image, heading) in enumerate(zip(images, headings, strict=True)):
-        left = column * pitch
-        draw.text((left + side // 2, HEADING_HEIGHT // 2), heading, "black", FONT, "mm")
-        strip.paste(image.resize((side, side), Image.Resampling.LANCZOS), (left, HEADING_HEIGHT))
+    for column, heading in enumerate(headings):
+        draw.text((column * pitch + side // 2, HEADING_HEIGHT // 2), heading, "black", FONT, "mm")
+    for index, image in enumerate(images):
+        row, column = divmod(index, len(headings))
+        corner = (column * pitch, HEADING_HEIGHT + row * pitch)
+        strip.paste(image.resize((side, side), Image.Resampling.LANCZOS), corner)
     return strip
 
 
@@ -176,7 +197,7 @@ def save_with_palette(image: Image.Image, name: str, colours: int = 256) -> None
 
 def main() -> None:
     """Draw every picture."""
-    for draw in (flow_steps, truncation_cells, ras, teacache):
+    for draw in (flow_steps, guidance_rules, truncation_cells, ras, teacache):
         draw()
 
 

@@ -355,7 +355,10 @@ class Recipe(BaseModel):
         for key in cls.unused_by(entry):
             if not is_unset(settings.get(key), entry.defaults.get(key, knobs[key].default)):
                 others = [other.name for other in cls.models() if key in other.takes]
-                raise InputError(f"{entry.name} takes no {key}. These do: {', '.join(others)}.")
+                message = f"{entry.name} takes no {key}. These do: {', '.join(others)}."
+                if reason := entry.why_unsupported.get(key):
+                    message += f" It cannot use {quote(settings[key])}: {reason}."
+                raise InputError(message)
         defaults = cls.defaults_for(entry, settings)
         return cls.check_method_settings({**defaults, **settings, "model": entry.name})
 

@@ -46,12 +46,13 @@ BranchName = Literal["prompt", "negative", "images", "text"]
 class FlowTrace(Trace):
     """Where each denoising step stood, and where it was heading. Latents are [steps, C, H, W].
 
-    Where a solver evaluates the velocity twice in a step, each evaluation counts as a step here.
+    Where a solver evaluates the velocity several times in a step, each counts as a step here.
     A prediction is where the latents would end if a velocity held from that step to time 1. Of a
     published model's channels, only the first few are kept.
     """
 
     times: Sequence[float]  # at the start of each step
+    step_indices: Sequence[int]  # of the solver's step that each belongs to
     noisy_latents: NDArray[np.float16]  # at the start of each step
     predicted_latents: NDArray[np.float16]  # by the guided velocity
     # Of the branches that ran at all. NaN fills the steps in which one did not.

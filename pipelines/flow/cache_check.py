@@ -8,11 +8,11 @@ from torch import Tensor
 
 from pipelines.core.traces import BranchName
 from pipelines.flow.family import PictureRequest, family_of
+from pipelines.flow.schedule import Evaluation
 from pipelines.flow.settings import FlowSettings
 from pipelines.flow.tracing import Tracer
 from pipelines.runtime.pool import POOL
 from pipelines.runtime.state import RunState
-from pipelines.teacache.gate import Step
 
 SIDE_IN_TOKENS = 4
 
@@ -41,6 +41,10 @@ class _VelocityRecorder(Tracer):
     """Keeps the latest guided velocity as it is, where a trace would round it."""
 
     def record(
-        self, step: Step, latents: Tensor, branches: Mapping[BranchName, Tensor], guided: Tensor
+        self,
+        evaluation: Evaluation,
+        latents: Tensor,
+        branches: Mapping[BranchName, Tensor],
+        guided: Tensor,
     ) -> None:
         self.velocity = guided

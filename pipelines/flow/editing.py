@@ -17,20 +17,24 @@ MIN_TIME_LEFT = 1e-6
 
 @dataclass(frozen=True)
 class LatentEdit:
-    """The input image's latents, and which of them to repaint. Any layout will do for both."""
+    """The input image's latents, the noise, and which latents to repaint, all in one layout."""
 
     source: Tensor
+    noise: Tensor
     is_repainted: Tensor | None  # None repaints all
 
-    def noised(self, noise: Tensor, time: float) -> Tensor:
+    def noised(self, time: float) -> Tensor:
         """Return the point at this time on the straight path from the noise to the source."""
-        return noise.lerp(self.source.to(noise), time)
+        return self.noise.lerp(self.source.to(self.noise), time)
 
     def hold(self, velocity: Tensor, latents: Tensor, time: float) -> Tensor:
         """Return the velocity, changed outside the mask to head straight for the source."""
         if self.is_repainted is None:
             return velocity
-        toward_source = (self.source - latents) / max(1 - time, MIN_TIME_LEFT)
+        if 1 - time < MIN_TIME_LEFT:  # as in Runge-Kutta's last step: keep the path's own direction
+            toward_source = self.source - self.noise
+        else:
+            toward_source = (self.source - latents) / (1 - time)
         return velocity.where(self.is_repainted, toward_source.to(velocity.dtype))
 
 

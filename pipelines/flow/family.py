@@ -8,7 +8,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from PIL import Image
@@ -16,6 +16,7 @@ from PIL import Image
 from pipelines.core.entry import ModelEntry, ModelFamily, ModelFiles
 from pipelines.core.errors import InputError
 from pipelines.core.traces import BranchName
+from pipelines.flow.schedule import Evaluation
 from pipelines.flow.settings import FlowSettings
 from pipelines.teacache.gate import Gate
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
     from pipelines.flow.tracing import Tracer
     from pipelines.runtime.state import RunState
+
+UNGUIDED_STEP = "not in this step: it follows the prompt"
 
 Size = tuple[int, int]  # width and height, in pixels
 # After each step, it yields the latents [1, C, H, W] that it is heading for, or None if they cannot
@@ -44,6 +47,7 @@ class PictureRequest:
     generator: torch.Generator  # on the CPU, and seeded for this picture
     new_gate: Callable[[], Gate] | None = None  # makes each guidance branch's TeaCache or probe
     tracer: Tracer | None = None
+    evaluations: list[Evaluation] = field(default_factory=list)  # the family adds each one to it
 
 
 class Family(ModelFamily):
@@ -89,9 +93,14 @@ class Family(ModelFamily):
 
     def describe_guidance(self, settings: FlowSettings, time: float) -> str:
         """Say in a few words how the guided velocity follows from the branches at this time."""
-        if "images" in self.branches(settings):
-            return f"by {settings.cfg:g}, and by {settings.image_cfg:g} for the image"
-        return f"{settings.cfg:g} × as far that way"  # noqa: RUF001
+        if not settings.guides_at(time):
+            return UNGUIDED_STEP
+        has_images = "images" in self.branches(settings)
+        if settings.has_plain_cfg and not has_images:
+            return f"{settings.cfg:g} × as far that way"  # noqa: RUF001
+        rule = "" if settings.has_plain_cfg else f"{settings.method('guidance').name} at "
+        for_images = f", and by {settings.image_cfg:g} for the image" if has_images else ""
+        return f"by {rule}{settings.cfg:g}{for_images}"
 
     def flops_per_step(self, settings: FlowSettings, output_pixels: int) -> float:
         """Estimate the floating-point operations of one step of the full-size model, on average."""

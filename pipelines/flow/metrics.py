@@ -6,7 +6,7 @@ from pipelines.flow.result import FlowResult
 
 
 def _forward_passes(result: FlowResult) -> int:
-    return result.recipe.evaluation_count - result.steps_skipped
+    return result.evaluations - result.steps_skipped
 
 
 METRICS: tuple[Metric, ...] = (

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -42,7 +43,8 @@ def generate(
     """
     entry = settings.entry
     family = family_of(entry)
-    teacache = StepCacheFactory(settings.profile, settings.threshold)
+    threshold = settings.threshold if settings.evaluation_times else 0
+    teacache = StepCacheFactory(settings.profile, threshold)
     if new_gate is None and teacache.is_on:
         new_gate = teacache.new_cache
     tracer: Tracer | None = None
@@ -54,6 +56,7 @@ def generate(
         require_room_on_gpu(entry, run.backend)
 
     images: list[Image.Image] = []
+    evaluation_counts = []
     with POOL.lease(run) as model, _lora_if_any(model, settings, run):
         run.notes += _notes_on_settings(settings)
         input_images = fit_input_images(settings)
@@ -74,10 +77,12 @@ def generate(
                 original = with_pixels(settings.image[0])
                 image = paste_repainted(original, image, settings.mask.image)
             images.append(image)
+            evaluation_counts.append(len(request.evaluations))
 
     run.notes += teacache.notes(model.fingerprint)
     yield FlowResult(
         images=images,
+        evaluations=round(fmean(evaluation_counts)),
         steps_skipped=round(teacache.mean_steps_skipped),
         trace=tracer.finish(teacache.first_picture_skipped_steps) if tracer else None,
         **run.result_fields(model.fingerprint),
@@ -130,6 +135,9 @@ def _notes_on_settings(settings: FlowSettings) -> list[str]:
         notes.append(
             f"{settings.model} learned from {trained_on} input image; more will confuse it."
         )
+    if settings.teacache and settings.evaluation_times is None:
+        solver = settings.method("solver")
+        notes.append(f"TeaCache is off: it cannot foresee when the {solver} runs the model.")
     if settings.offload_kv_cache and not settings.kv_cache:
         notes.append("The KV cache is off, so there is none to offload.")
     if settings.image and not settings.entry.reads_images and not settings.starts_from_image:

@@ -99,7 +99,7 @@ class FlowRecipe(FlowSettings):
     def trace_arrays(self, trace: Any) -> Arrays:
         from pipelines.flow.trace_arrays import to_arrays
 
-        return to_arrays(trace, self)
+        return to_arrays(trace)
 
     @classmethod
     def warm_up_recipe(cls, entry: ModelEntry) -> Self:

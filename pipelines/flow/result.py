@@ -11,12 +11,13 @@ class FlowResult(ImageResult):
     """The pictures of a flow run, in `images`."""
 
     recipe: FlowSettings
-    # By TeaCache; of several pictures, on average. Where a step has two evaluations, each counts.
-    steps_skipped: int = 0
+    # Of several pictures, these two are averages.
+    evaluations: int = 0  # of the guided velocity, whether TeaCache skipped them or not
+    steps_skipped: int = 0  # by TeaCache. Where a step has several evaluations, each counts
 
     def summary(self) -> str:
         if not self.recipe.teacache:
             return super().summary()
-        unit = "steps" if self.recipe.solver == "euler" else "evaluations"
-        skipped = f"TeaCache skipped {self.steps_skipped} of {self.recipe.evaluation_count} {unit}"
+        unit = "steps" if self.evaluations == self.recipe.steps_to_run else "evaluations"
+        skipped = f"TeaCache skipped {self.steps_skipped} of {self.evaluations} {unit}"
         return f"{super().summary()} · {skipped}"

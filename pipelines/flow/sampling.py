@@ -8,11 +8,12 @@ from torch import Tensor
 
 from pipelines.backend.device import require_finite_output
 from pipelines.core.errors import InputError
-from pipelines.flow.denoise import Velocity, euler_steps, heun_steps, midpoint_steps, schedule
+from pipelines.flow.denoise import Velocity, denoise
 from pipelines.flow.editing import LatentEdit, latent_mask
 from pipelines.flow.family import Drawing, PictureRequest, Size
+from pipelines.flow.methods import BoundSolver
+from pipelines.flow.schedule import Evaluation
 from pipelines.runtime.pixels import to_images, to_tensor
-from pipelines.teacache.gate import Step
 
 
 def require_sizes_in_table(model: Any, request: PictureRequest) -> None:
@@ -56,18 +57,19 @@ def denoise_and_decode(
     """
     settings = request.settings
     run = request.run
-    times = schedule(settings.steps, settings.time_shift)[settings.steps - settings.steps_to_run :]
+    times = settings.step_times
     start = noise
+    edit = None
     is_repainted = None
     if settings.mask and holds_unmasked:
         is_repainted = latent_mask(settings.mask.image, noise)
     if settings.starts_from_image:
-        edit = LatentEdit(input_latents[0], is_repainted)
-        start = edit.noised(noise, times[0])
-        velocity = _held_to_source(velocity, edit)
+        edit = LatentEdit(input_latents[0], noise, is_repainted)
+        start = edit.noised(times[0])
 
-    solve = {"euler": euler_steps, "midpoint": midpoint_steps, "heun": heun_steps}[settings.solver]
-    for step in run.time_iteration("denoise", solve(velocity, start, times)):
+    velocity = _counted_and_held(velocity, request, edit)
+    steps = denoise(BoundSolver(request), velocity, start, times, settings.evaluation_times)
+    for step in run.time_iteration("denoise", steps):
         run.backend.require_finite(step.latents)
         yield step.predicted_latents
 
@@ -79,8 +81,14 @@ def denoise_and_decode(
         return to_images(require_finite_output(pixels))[0]
 
 
-def _held_to_source(velocity: Velocity, edit: LatentEdit) -> Velocity:
-    def held(latents: Tensor, step: Step) -> Tensor:
-        return edit.hold(velocity(latents, step), latents, step.time)
+def _counted_and_held(
+    velocity: Velocity, request: PictureRequest, edit: LatentEdit | None
+) -> Velocity:
+    """Return a velocity that records each evaluation, and keeps what an edit's mask spares."""
 
-    return held
+    def evaluate(latents: Tensor, evaluation: Evaluation) -> Tensor:
+        request.evaluations.append(evaluation)
+        direction = velocity(latents, evaluation)
+        return edit.hold(direction, latents, evaluation.time) if edit else direction
+
+    return evaluate

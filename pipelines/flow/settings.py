@@ -20,13 +20,11 @@ from pipelines.core.entry import ModelEntry
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import QUICK_HASHES, Range, knob
 from pipelines.core.recipe import MAX_COUNT
-from pipelines.core.traces import BranchName
 from pipelines.files.picture_files import PictureFile
 from pipelines.files.pictures import Picture
-from pipelines.flow.guidance import BRANCH_NAMES, guidance_weights
 from pipelines.flow.image_tags import TAG, complete_tags
 from pipelines.flow.masks import open_mask, require_same_shape
-from pipelines.flow.solvers import count_evaluations
+from pipelines.flow.schedule import rehearse, schedule
 from pipelines.methods.recipe import MethodRecipe
 from pipelines.teacache.profile import Profile, parse_threshold
 
@@ -45,6 +43,8 @@ UNQUANTIZED_PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 
 def parse_interval(value: object) -> tuple[float, float]:
     """Read a guidance interval: a pair of numbers, or text such as "0.4,1" or "0,4; 1"."""
+    if isinstance(value, list | tuple):  # whose own text would name NumPy's types
+        value = ", ".join(str(bound) for bound in value)
     text = str(value).strip().strip("[]()")
     separator = r"\s*(?:[;:]|,\s|(?<=\d)-)\s*|\s+"
     parts = re.split(separator, text) if re.search(separator, text) else text.split(",")
@@ -82,10 +82,6 @@ MaskField = Annotated[
     Picture | PictureFile | None, PlainValidator(_load_mask), PlainSerializer(_hash_of)
 ]
 IntervalField = Annotated[tuple[float, float], BeforeValidator(parse_interval)]
-RenormField = Annotated[
-    Literal["off", "global", "channel", "text_channel"],
-    BeforeValidator(lambda name: name.replace("-", "_") if isinstance(name, str) else name),
-]
 ThresholdField = Annotated[float | Literal["auto"], BeforeValidator(parse_threshold)]
 ProfileField = Annotated[
     Profile | None, BeforeValidator(lambda source: Profile.of(source) if source else None)
@@ -111,6 +107,7 @@ class FlowSettings(MethodRecipe):
         "cfg_renorm",
         "cfg_renorm_min",
         "solver",
+        "guidance",
     )
 
     kind: Literal["flow"] = "flow"
@@ -223,7 +220,7 @@ class FlowSettings(MethodRecipe):
         "Guidance interval",
         "LOW,HIGH: guide only while the share of noise is above the first and at most the second.",
     )
-    cfg_renorm: RenormField = knob(
+    cfg_renorm: Literal["off", "global", "channel", "text_channel"] = knob(
         "off",
         "CFG renorm",
         "Shrink the guided velocity to the prompt's length: over the picture, for each token, or "
@@ -247,9 +244,23 @@ class FlowSettings(MethodRecipe):
         return math.ceil(round(self.steps * self.strength, 6))
 
     @property
+    def step_times(self) -> list[float]:
+        """Internal: the time at which each step that runs starts, and then 1."""
+        return schedule(self.steps, self.time_shift)[self.steps - self.steps_to_run :]
+
+    @property
+    def evaluation_times(self) -> list[float] | None:
+        """Internal: when the solver will evaluate the velocity. None for a plug-in's solver."""
+        solver = self.method("solver")
+        return rehearse(solver.function, self.step_times) if solver.is_built_in else None
+
+    @property
     def evaluation_count(self) -> int:
-        """Internal: how often the solver evaluates the guided velocity, for one picture."""
-        return count_evaluations(self.method("solver").name, self.steps_to_run)
+        """Internal: the evaluations for one picture. For a plug-in's solver, it is an estimate."""
+        times = self.evaluation_times
+        if times is None:
+            return self.steps_to_run * self.method("solver").evaluations
+        return len(times)
 
     @property
     def threshold(self) -> float:
@@ -257,13 +268,20 @@ class FlowSettings(MethodRecipe):
         return self.profile.threshold_for(self.teacache) if self.profile else 0
 
     @property
-    def branch_weights(self) -> dict[BranchName, float]:
-        """Internal: the weight of each of OmniGen's guidance branches that must run.
+    def has_plain_cfg(self) -> bool:
+        """Internal: whether the guidance rule is `cfg`."""
+        return self.method("guidance").name == "cfg"
 
-        A branch with no weight is left out. At a CFG of 1, that is the negative prompt.
-        """
-        weights = guidance_weights(self.cfg, self.image_cfg if self.image else None)
-        return {name: weight for name, weight in zip(BRANCH_NAMES, weights, strict=False) if weight}
+    @property
+    def guides_every_step(self) -> bool:
+        """Internal: whether the guidance interval is the whole run."""
+        return self.guidance_interval == (0, 1)
+
+    def guides_at(self, time: float) -> bool:
+        """Internal: whether a time lies in the guidance interval, which counts the noise left."""
+        low, high = self.guidance_interval
+        noise_level = round(1 - time, 7)  # so that a step which lands on a bound is seen to
+        return self.guides_every_step or low < noise_level <= high
 
     @property
     def tagged_prompt(self) -> str:

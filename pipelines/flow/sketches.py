@@ -19,8 +19,3 @@ def sketch_latents(entry: ModelEntry, latents: NDArray[np.float16]) -> list[Imag
     for batch in torch.tensor(latents, dtype=torch.float32).split(BATCH_SIZE):
         pictures += to_images(family_of(entry).sketch(entry, batch))
     return pictures
-
-
-def has_exact_sketches(entry: ModelEntry) -> bool:
-    """Whether a model's own decoder is small enough to make its sketches."""
-    return family_of(entry).has_exact_sketches

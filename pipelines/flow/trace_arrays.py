@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipelines.core.traces import Arrays, BranchName, Trace, require_trace_fits
+from pipelines.flow.schedule import Evaluation
 from pipelines.flow.settings import FlowSettings
-from pipelines.flow.solvers import evaluations_per_step
 from pipelines.flow.tracing import Tracer
-from pipelines.teacache.gate import Step
 
 Latents = NDArray[np.float32]  # [C, H, W]
 
@@ -22,6 +21,7 @@ class FullFlowTrace(Trace):
     """All that one picture's solver saw, in float32."""
 
     times: list[float] = field(default_factory=list)
+    step_indices: list[int] = field(default_factory=list)
     # By the array's name, and then by the evaluation. A branch may be missing from some.
     rows: dict[str, dict[int, Latents]] = field(default_factory=lambda: defaultdict(dict))
     final_latents: Latents | None = None
@@ -38,17 +38,23 @@ class FullTracer(Tracer):
         self.trace = FullFlowTrace()
 
     def record(
-        self, step: Step, latents: Tensor, branches: Mapping[BranchName, Tensor], guided: Tensor
+        self,
+        evaluation: Evaluation,
+        latents: Tensor,
+        branches: Mapping[BranchName, Tensor],
+        guided: Tensor,
     ) -> None:
         tensors = {"latents": latents, "velocity": guided}
         tensors |= {f"velocity_{name}": velocity for name, velocity in branches.items()}
         # The recipe's own estimate had to guess the latents' shape and the number of branches.
-        size = self.settings.evaluation_count * len(tensors) * latents.numel() * 4
+        row_count = max(self.settings.evaluation_count, len(self.trace.times) + 1)
+        size = row_count * len(tensors) * latents.numel() * 4
         require_trace_fits(size, self.settings.trace_advice, self.max_bytes)
 
         for name, tensor in tensors.items():
             self.trace.rows[name][len(self.trace.times)] = _to_host(tensor)
-        self.trace.times.append(step.time)
+        self.trace.times.append(evaluation.time)
+        self.trace.step_indices.append(evaluation.step_index)
 
     def record_final_latents(self, latents: Tensor) -> None:
         self.trace.final_latents = _to_host(latents)
@@ -58,12 +64,12 @@ class FullTracer(Tracer):
         return self.trace
 
 
-def to_arrays(trace: FullFlowTrace, settings: FlowSettings) -> Arrays:
+def to_arrays(trace: FullFlowTrace) -> Arrays:
     """Return a row for each evaluation. The trace gives up its own, so that none is held twice."""
     evaluations = np.arange(len(trace.times))
     arrays: Arrays = {
         "times": np.array(trace.times, np.float64),
-        "step": evaluations // evaluations_per_step(settings.solver),
+        "step": np.array(trace.step_indices, np.int64),
         "skipped": np.isin(evaluations, list(trace.skipped_steps)),
     }
     if trace.final_latents is None:  # no step ran, or the latents are no grid

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipelines.core.traces import BranchName, FlowTrace, Trace
-from pipelines.teacache.gate import Step
+from pipelines.flow.schedule import Evaluation
 
 
 class Tracer:
@@ -19,19 +19,25 @@ class Tracer:
         """Keep only so many of the first channels, or with None all."""
         self.channels = channels
         self.times: list[float] = []
+        self.step_indices: list[int] = []
         self.noisy: list[Tensor] = []
         self.guided: list[Tensor] = []
         self.branches: dict[BranchName, dict[int, Tensor]] = defaultdict(dict)  # by step
 
     def record(
-        self, step: Step, latents: Tensor, branches: Mapping[BranchName, Tensor], guided: Tensor
+        self,
+        evaluation: Evaluation,
+        latents: Tensor,
+        branches: Mapping[BranchName, Tensor],
+        guided: Tensor,
     ) -> None:
-        """Keep a step's noisy latents, and what each velocity predicts. All are [1, C, H, W]."""
+        """Keep the noisy latents, and what each velocity predicts. All are [1, C, H, W]."""
 
         def predict(velocity: Tensor) -> Tensor:
-            return self._to_host(latents + (1 - step.time) * velocity)
+            return self._to_host(latents + (1 - evaluation.time) * velocity)
 
-        self.times.append(step.time)
+        self.times.append(evaluation.time)
+        self.step_indices.append(evaluation.step_index)
         self.noisy.append(self._to_host(latents))
         self.guided.append(predict(guided))
         for name, velocity in branches.items():
@@ -51,6 +57,7 @@ class Tracer:
         }
         return FlowTrace(
             times=self.times,
+            step_indices=self.step_indices,
             noisy_latents=_stack(self.noisy),
             predicted_latents=_stack(self.guided),
             branch_predictions=branch_predictions,

@@ -76,6 +76,7 @@ class Step:
     x: Any = None  # the latents; None for image tokens
     state: dict[Any, Any] = field(default_factory=dict)  # the method's own; it lasts for one run
     time: float | None = None  # from 0, noise, to 1, the picture; None for image tokens
+    is_edit: bool = False  # whether the run has input images
 
     @property
     def progress(self) -> float:

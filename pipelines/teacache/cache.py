@@ -25,13 +25,24 @@ class Residual(NamedTuple):
 class StepCache:
     """The `Gate` that skips steps, for one guidance branch of one picture."""
 
-    def __init__(self, profile: Profile, threshold: float) -> None:
+    def __init__(
+        self, profile: Profile, threshold: float, first_branch: SkipRule | None = None
+    ) -> None:
+        """`first_branch` is the rule of the picture's first branch, if this is another."""
         self.profile = profile
         self.rule = SkipRule(profile, threshold)
+        self.first_branch = first_branch
+        self.joined_late = False  # as a branch does where a guidance interval begins
         self.previous_signal: Tensor | None = None
         self.residuals: list[Residual] = []  # the latest, or to extrapolate the latest two
 
     def skips(self, step: Step, signal: Callable[[], Tensor]) -> bool:
+        if not self.residuals:
+            self.joined_late = step.number > 0
+        elif self.joined_late and self.first_branch:
+            # Guidance multiplies the branches' difference, so they must be equally stale.
+            return step.number in self.first_branch.skipped_steps
+
         input_change = 0.0
         if self.profile.signal == "input":
             current = signal()
@@ -63,7 +74,7 @@ class StepCacheFactory:
         # The rule of each picture's first branch, which stands for the picture. Only the rules are
         # kept, so that each cache's tensors are freed with its picture.
         self.rules: list[SkipRule] = []
-        self._picture_has_rule = False
+        self._first_branch: SkipRule | None = None  # of the current picture
 
     @property
     def is_on(self) -> bool:
@@ -72,15 +83,15 @@ class StepCacheFactory:
 
     def start_picture(self) -> None:
         """Count the caches that are made from now on as those of another picture."""
-        self._picture_has_rule = False
+        self._first_branch = None
 
     def new_cache(self) -> StepCache:
         """Return a cache for one guidance branch."""
         assert self.profile is not None, "TeaCache is off"
-        cache = StepCache(self.profile, self.threshold)
-        if not self._picture_has_rule:
+        cache = StepCache(self.profile, self.threshold, self._first_branch)
+        if self._first_branch is None:
+            self._first_branch = cache.rule
             self.rules.append(cache.rule)
-            self._picture_has_rule = True
         return cache
 
     @property

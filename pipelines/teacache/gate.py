@@ -41,3 +41,20 @@ class Gate(Protocol):
 
     def predict(self, step: Step, blocks_input: Tensor) -> Tensor:
         """Return a stand-in for the blocks' output in a skipped step."""
+
+
+def run_gated(
+    gate: Gate | None,
+    step: Step | None,
+    blocks_input: Tensor,
+    signal: Callable[[], Tensor],
+    run_blocks: Callable[[], Tensor],
+) -> Tensor:
+    """Return the blocks' output: by running them, or from a gate that skips this step."""
+    if gate is None or step is None:
+        return run_blocks()
+    if gate.skips(step, signal):
+        return gate.predict(step, blocks_input)
+    blocks_output = run_blocks()
+    gate.computed(step, blocks_input, blocks_output)
+    return blocks_output

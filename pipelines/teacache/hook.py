@@ -6,6 +6,7 @@ the blocks hand their input on unchanged, and the last one adds the predicted re
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any, Generic, Literal, Self, TypeVar
 
 from pipelines.catalog import registry
 from pipelines.core.errors import InputError
+from pipelines.runtime.patching import wrapped
 from pipelines.teacache.adapters import BlockArguments, find_adapter
 from pipelines.teacache.cache import StepCache
 from pipelines.teacache.gate import Gate, Step
@@ -28,16 +30,25 @@ class Hook(Generic[GateType]):
     A pipeline has one hook at a time, so a new one removes the old.
     """
 
-    def __init__(self, pipe: Any, new_gate: Callable[[], GateType]) -> None:
+    def __init__(
+        self,
+        pipe: Any,
+        new_gate: Callable[[], GateType],
+        dropped_timesteps: Callable[[], list[float]] = list,
+    ) -> None:
+        """Calling `dropped_timesteps` gives any that an edit cut off the schedule's start."""
         transformer = _require_transformer(pipe)
         self._pipe = pipe
         self._new_gate = new_gate
+        self._dropped_timesteps = dropped_timesteps
         self._adapter = find_adapter(type(transformer).__name__)
 
         earlier_hook = vars(transformer).get(HOOK_ATTRIBUTE)
         if earlier_hook:
             earlier_hook.remove()
+        self._undo = ExitStack()
         setattr(transformer, HOOK_ATTRIBUTE, self)
+        self._undo.callback(delattr, transformer, HOOK_ATTRIBUTE)
 
         # The state of the latest run.
         self._timesteps = None
@@ -46,12 +57,10 @@ class Hook(Generic[GateType]):
         self._gates: list[GateType] = []  # one for each branch
         self._skipped_steps: set[int] = set()
 
-        self._wrapped: list[tuple[Any, Any]] = []  # each block, and any `forward` of its own
+        self._blocks: list[Any] = []
         for list_name in self._adapter.block_lists:
             for block in getattr(transformer, list_name):
                 self._wrap(block, returns_text=list_name in self._adapter.returns_text)
-        self._first_block = self._wrapped[0][0]
-        self._last_block = self._wrapped[-1][0]
 
     @property
     def steps_skipped(self) -> int:
@@ -60,13 +69,7 @@ class Hook(Generic[GateType]):
 
     def remove(self) -> None:
         """Restore the pipeline to what it was. Removing twice does no harm."""
-        for block, own_forward in self._wrapped:
-            del block.forward
-            if own_forward is not None:
-                block.forward = own_forward
-        if self._wrapped:
-            delattr(self._pipe.transformer, HOOK_ATTRIBUTE)
-        self._wrapped = []
+        self._undo.close()
         self._gates = []
 
     def __enter__(self) -> Self:
@@ -78,21 +81,22 @@ class Hook(Generic[GateType]):
     def _wrap(self, block: Any, returns_text: bool) -> None:
         # Another library may have wrapped `forward` already, as offloading does. Then only the
         # class still has the real signature.
-        self._wrapped.append((block, vars(block).get("forward")))
         signature = inspect.signature(partial(type(block).forward, block))
-        block.forward = partial(self._forward, block, block.forward, signature, returns_text)
+        forward = partial(self._forward, block, signature, returns_text)
+        self._undo.enter_context(wrapped(block, "forward", forward))
+        self._blocks.append(block)
 
     def _forward(
         self,
         block: Any,
-        original_forward: Callable[..., Any],
         signature: inspect.Signature,
         returns_text: bool,
+        original_forward: Callable[..., Any],
         *args: Any,
         **kwargs: Any,
     ) -> Any:
         arguments = signature.bind(*args, **kwargs).arguments
-        if block is self._first_block:
+        if block is self._blocks[0]:
             self._before_blocks(block, arguments)
 
         text = None
@@ -104,7 +108,7 @@ class Hook(Generic[GateType]):
         else:
             hidden = original_forward(*args, **kwargs)
 
-        if block is self._last_block:
+        if block is self._blocks[-1]:
             hidden = self._after_blocks(hidden)
         return (text, hidden) if returns_text else hidden
 
@@ -139,10 +143,6 @@ class Hook(Generic[GateType]):
         else:
             self._step = self._step._replace(number=number)
             self._branch = 0
-
-    def _dropped_timesteps(self) -> list[float]:
-        """Return any timesteps that were cut off the start of the scheduler's."""
-        return []
 
     def _after_blocks(self, hidden: Any) -> Any:
         """Show the gate a computed output, or return its prediction for a skipped one."""

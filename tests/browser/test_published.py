@@ -89,11 +89,10 @@ def test_each_flow_family_shows_only_its_own_knobs_and_branches(page, full_serve
 
     for fold in ("Edit a picture", "Solver, size"):
         button(page, fold).click()
-    expect(page.locator("#flow-guidance-fold")).to_be_hidden()
     titles = page.locator("#flow-detail figcaption b")
 
     generate_small("flux2-klein-4b", 16, 2)
-    for key in ("cfg", "time_shift", "negative_prompt", "image_cfg"):
+    for key in ("cfg", "time_shift", "negative_prompt", "image_cfg", "guidance-fold"):
         expect(page.locator(f"#flow-{key}")).to_be_hidden()
     expect(titles).to_have_text(["Where it heads"])
     expect(page.locator("#flow-strip")).to_contain_text("Steps")

@@ -11,9 +11,10 @@ from PIL import Image, ImageDraw
 import pipelines
 from pipelines import FlowRecipe, InputError, Progress
 from pipelines.checkpoints import stickers
-from pipelines.flow.denoise import euler_steps
+from pipelines.flow.denoise import denoise
 from pipelines.flow.editing import LatentEdit, latent_mask
 from pipelines.flow.families.diffusers.latents import LatentLayout, encode
+from pipelines.methods.solvers import euler
 from pipelines.models.image_codec import StickerCodec
 from pipelines.runner import stream_with_trace
 from pipelines.runtime.pixels import to_tensor
@@ -77,14 +78,14 @@ def test_a_mask_and_a_strength_keep_the_rest_exactly(edit):
 
 def test_held_latents_end_at_the_input_whatever_the_model_says():
     source, noise = torch.randn(2, 1, 4, 2, 2)
-    edit = LatentEdit(source, latent_mask(left_half(16, 16), source))
+    edit = LatentEdit(source, noise, latent_mask(left_half(16, 16), source))
     times = [0.2, 0.5, 0.9, 1]
 
     def velocity(latents, step):
         return edit.hold(torch.ones_like(latents), latents, step.time)
 
-    start = edit.noised(noise, times[0])
-    *_, last = euler_steps(velocity, start, times)
+    start = edit.noised(times[0])
+    *_, last = denoise(euler, velocity, start, times)
     assert_close(start, 0.8 * noise + 0.2 * source, 1e-6)
     assert_close(last.latents[..., 1], source[..., 1], 1e-5)
     assert_close(last.latents[..., 0], start[..., 0] + 0.8, 1e-5)

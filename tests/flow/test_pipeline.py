@@ -6,14 +6,13 @@ import pipelines
 from pipelines import InputError
 from pipelines.backend.cache import ConditionCache
 from pipelines.backend.device import Backend
-from pipelines.flow.denoise import schedule
 from pipelines.flow.families.omnigen import layout
 from pipelines.flow.families.omnigen.checkpoint import load_flow_model
 from pipelines.flow.families.omnigen.prompt import Branch, ImageSpan
-from pipelines.flow.families.omnigen.velocity import BranchBatch, guided_velocity
+from pipelines.flow.families.omnigen.velocity import BranchBatch, weighted_sum
 from pipelines.flow.image_tags import complete_tags, image_tag
+from pipelines.flow.schedule import schedule
 from pipelines.models.transformer import Transformer
-from pipelines.teacache.gate import Step
 from tests.devices import OneDevice
 from tests.support import BUNDLED, ROOT, assert_close, assert_same, entry_of, run
 
@@ -113,5 +112,5 @@ def test_no_tensor_is_made_on_the_wrong_device(dense_up_to, monkeypatch):
     branches = [Branch([1, 0, 0, 0, 0, 5], [ImageSpan(1, 5, 0)]), Branch([1], [])]
     with OneDevice():
         batch = BranchBatch(network, branches, [network.embed_input_image(z)], 4, ConditionCache())
-        velocity = guided_velocity([batch], {"prompt": 2, "negative": -1})(z, Step(0, [0.5]))
+        velocity = weighted_sum(batch(z, z.new_full((1,), 0.5)), [2, -1])
     assert (velocity.device, velocity.dtype, velocity.shape) == (meta, torch.float32, z.shape)

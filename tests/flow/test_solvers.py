@@ -9,16 +9,17 @@ from PIL import Image
 
 from pipelines import FlowRecipe, InputError, Progress
 from pipelines.flow import sampling
-from pipelines.flow.denoise import euler_steps, heun_steps, midpoint_steps, schedule
+from pipelines.flow.denoise import denoise
 from pipelines.flow.families.omnigen.velocity import BranchBatch
 from pipelines.flow.recipe import STEPS_PER_DECODE
+from pipelines.flow.schedule import schedule
+from pipelines.methods import solvers
 from pipelines.runner import stream_with_trace
 from tests.support import assert_close, run, spy
 
-LOOPS = {"euler": euler_steps, "midpoint": midpoint_steps, "heun": heun_steps}
 ORDERS = {"euler": 1, "midpoint": 2, "heun": 2}
 OWL = dict(kind="flow", prompt="an owl on blue", seed=1, device="cpu")
-every_solver = pytest.mark.parametrize("solver", LOOPS)
+every_solver = pytest.mark.parametrize("solver", ORDERS)
 second_order = pytest.mark.parametrize("solver", ["midpoint", "heun"])
 
 
@@ -31,7 +32,8 @@ def test_the_order_on_an_equation_with_a_known_solution(solver, shift):
         def velocity(latents, step):
             return latents * math.cos(3 * step.time)
 
-        *_, last = LOOPS[solver](velocity, torch.ones(1).double(), schedule(steps, shift))
+        start = torch.ones(1).double()
+        *_, last = denoise(getattr(solvers, solver), velocity, start, schedule(steps, shift))
         return abs(float(last.latents) - math.exp(math.sin(3) / 3))
 
     assert math.log2(error(1600) / error(3200)) == pytest.approx(ORDERS[solver], abs=0.1)

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from pipelines import FlowRecipe
+from pipelines.flow.schedule import Evaluation
 from pipelines.flow.sketches import sketch_latents
 from pipelines.flow.tracing import Tracer
 from pipelines.runner import stream_with_trace
-from pipelines.teacache.gate import Step
 from tests.support import ROOT, assert_close, run
 
 OWL = dict(kind="flow", prompt="an owl on blue", seed=1, steps=5, device="cpu")
@@ -34,7 +34,7 @@ def test_a_prediction_by_hand():
 
     tracer = Tracer()
     velocities = {"prompt": filled(4), "negative": filled(-4)}
-    tracer.record(Step(1, [0, 0.25]), filled(2), velocities, guided=filled(12))
+    tracer.record(Evaluation(0.25, step_index=1), filled(2), velocities, guided=filled(12))
     trace = tracer.finish(frozenset())
 
     assert trace.times == [0.25]

@@ -152,3 +152,13 @@ def test_a_restored_edit_has_the_prompt_as_it_was_typed(ann):
     assert "earlier" not in ann.text("result")
     ann.apply("clear_inputs")
     assert "alert" not in ann.view("status")
+
+
+def test_the_high_guidance_example_has_a_strip_of_intervals_with_its_own_marked(ann):
+    ann.apply("example", "Saving high guidance")
+    ann.wait()
+    assert (ann.result()["cfg"], ann.result()["guidance_interval"]) == (10, [0.4, 0.9])
+    assert "0,1 every step" in ann.text("strip") and "0.4,0.9 yours" in ann.text("strip")
+    ann.set("guidance_interval", "0,1", "choose")
+    ann.wait()
+    assert "0,1 yours" in ann.text("strip") and len(ann.files_in("strip")) == 5

@@ -11,10 +11,11 @@ from pipelines.flow import pipeline, sampling
 from pipelines.flow.families.bagel import inputs, sequence, velocity
 from pipelines.flow.families.bagel.checkpoint import load_bagel
 from pipelines.flow.families.bagel.codec import ShiftedKLCodec
-from pipelines.flow.families.bagel.guidance import guide
+from pipelines.flow.families.bagel.guidance import finish_guidance
 from pipelines.flow.families.bagel.network import PATCH, to_patches
 from pipelines.flow.inputs import fit_input_images
 from pipelines.flow.tracing import Tracer
+from pipelines.methods.guidance import cfg
 from pipelines.runtime.pixels import to_tensor
 from pipelines.runtime.state import RunState
 from pipelines.teacache.probe import Probe
@@ -85,18 +86,18 @@ def patches(latents):
 def test_whole_run(case, mode, monkeypatch, transfer):
     name = case["name"]
     decodes = spy(monkeypatch, ShiftedKLCodec, "decode")
-    walks = spy(monkeypatch, sampling, "euler_steps")
+    walks = spy(monkeypatch, sampling, "denoise")
     steps = spy(monkeypatch, velocity.GuidedVelocity, "__call__")
 
     result = pipelines.run(recipe_for(case, **MODES[mode]))
 
-    (((_, noise, times), _),) = walks
+    (((_, _, noise, times, _), _),) = walks
     assert_close(patches(noise), TENSORS[f"{name}.noise"], 0)
     assert_close(1 - np.array(times), TENSORS[f"{name}.times"], 1e-6)
     velocities = torch.stack([-patches(toward_picture) for _, toward_picture in steps])
     assert_close(velocities, TENSORS[f"{name}.velocities"], TOLERANCE)
 
-    (((_, latents), pixels),) = decodes
+    (((_, latents, _), pixels),) = decodes
     image = TENSORS[f"{name}.image"]
     assert_close(patches(latents), TENSORS[f"{name}.latents"], TOLERANCE)
     assert_close((pixels / 2 + 0.5).clamp(0, 1), image, TOLERANCE)
@@ -167,11 +168,14 @@ def test_guidance(renorm):
         cfg_renorm=renorm,
         cfg_renorm_min=given["cfg_renorm_min"],
     )
-    branches = [TENSORS[f"guidance.{name}"][None] for name in ("cond", "no_text", "no_image")]
-    assert_close(guide(*branches, recipe)[0], TENSORS[f"guidance.{renorm}"], TOLERANCE)
+    cond, no_text, no_image = (
+        TENSORS[f"guidance.{name}"][None] for name in ("cond", "no_text", "no_image")
+    )
+    branches = (cfg(cond, no_text, recipe.cfg, step=None), cond, no_image)
+    assert_close(finish_guidance(*branches, recipe)[0], TENSORS[f"guidance.{renorm}"], TOLERANCE)
 
-    unlimited = guide(*branches, recipe.changed(cfg_renorm_min=1))
-    assert_close(guide(*branches, recipe.changed(cfg_renorm="off")), unlimited, 0)
+    unlimited = finish_guidance(*branches, recipe.changed(cfg_renorm_min=1))
+    assert_close(finish_guidance(*branches, recipe.changed(cfg_renorm="off")), unlimited, 0)
 
 
 @each(DATA["preprocess_sizes"])

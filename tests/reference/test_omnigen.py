@@ -6,16 +6,15 @@ from safetensors.torch import load_file
 import pipelines
 from pipelines.backend.device import HOST
 from pipelines.flow import sampling
-from pipelines.flow.denoise import schedule
 from pipelines.flow.families.omnigen.checkpoint import load_flow_model
 from pipelines.flow.families.omnigen.inputs import fit_input_image
 from pipelines.flow.families.omnigen.layout import lay_out
 from pipelines.flow.families.omnigen.prompt import tokenize_branches
 from pipelines.flow.families.omnigen.velocity import BranchBatch
 from pipelines.flow.inputs import fit_input_images
+from pipelines.flow.schedule import Evaluation, schedule
 from pipelines.models.image_codec import KLCodec
 from pipelines.runtime.pixels import to_tensor
-from pipelines.teacache.gate import Step
 from tests.support import REFERENCE, assert_close, each, entry_of, read_cases, spy
 
 DATA = read_cases("omnigen")
@@ -75,20 +74,21 @@ def test_whole_run(case, layout, mode, monkeypatch, transfer):
     name = case["name"]
     noises = iter([TENSORS[f"{name}.noise"], *of_inputs(case, "posterior_noise")])
     monkeypatch.setattr(sampling, "draw_noise", lambda *_: next(noises))
-    decodes, walks = spy(monkeypatch, KLCodec, "decode"), spy(monkeypatch, sampling, "euler_steps")
+    decodes, walks = spy(monkeypatch, KLCodec, "decode"), spy(monkeypatch, sampling, "denoise")
 
     result = pipelines.run(recipe_for(case, layout, **MODES[mode]))
 
-    (((_, latents), pixels),) = decodes
+    (((_, latents, _), pixels),) = decodes
     assert_close(latents, TENSORS[f"{name}.latents"], TOLERANCE)
     assert bool(transfer.log) == (mode == "offloaded")
     if (image := TENSORS.get(f"{name}.image")) is not None:
         assert_close((pixels / 2 + 0.5).clamp(0, 1), image, TOLERANCE)
         assert_close(result.images[0], 255 * image[0].permute(1, 2, 0), 1)
     if not case["lora"]:  # which came off when the run ended
-        (((velocity, noise, times), _),) = walks
+        (((_, velocity, noise, *_), _),) = walks
         with torch.inference_mode():
-            assert_close(velocity(noise, Step(0, times)), TENSORS[f"{name}.velocity0"], TOLERANCE)
+            first = velocity(noise, Evaluation(time=0, step_index=0))
+        assert_close(first, TENSORS[f"{name}.velocity0"], TOLERANCE)
 
 
 @each(CASES)

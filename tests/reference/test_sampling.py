@@ -7,7 +7,9 @@ from transformers import Qwen2Config, Qwen2ForCausalLM
 
 from benchmarks.causal_lm import load_causal_lm
 from pipelines.backend.device import HOST
-from pipelines.flow.denoise import euler_steps, schedule
+from pipelines.flow.denoise import denoise
+from pipelines.flow.schedule import schedule
+from pipelines.methods.solvers import euler
 from pipelines.speech.decode import DecodeConfig, decode_steps, decode_to_end
 from pipelines.speech.language_models import NativeLM, TransformersLM
 from pipelines.teacache.fit import Curve, relative_l1, step_changes
@@ -99,7 +101,7 @@ def test_flow_schedule(case):
 def test_flow_euler(case):
     velocity = {"t - 2*z": lambda z, step: step.time - 2 * z}[case["velocity"]]
     times = schedule(case["num_steps"], case["shift"])
-    *_, (end, _) = euler_steps(velocity, torch.tensor(case["start"]), times)
+    *_, (end, _) = denoise(euler, velocity, torch.tensor(case["start"]), times)
     assert_close(end, case["end"], TOLERANCE["euler_abs"])
 
 

@@ -18,7 +18,7 @@ def without_text(settings: FlowSettings) -> BranchName:
 
 def guided_branches(settings: FlowSettings) -> list[BranchName]:
     """Return the branches that a guided step runs, with the prompt's first."""
-    if settings.cfg <= 1:  # which turns image guidance off too
+    if settings.has_plain_cfg and settings.cfg <= 1:  # which turns image guidance off too
         return ["prompt"]
     # With no input image, the prompt alone is the prompt's branch again, and need not run twice.
     runs_text_alone = settings.image and settings.image_cfg > 1
@@ -27,7 +27,5 @@ def guided_branches(settings: FlowSettings) -> list[BranchName]:
 
 
 def is_guided(settings: FlowSettings, time: float) -> bool:
-    """Whether the step at this time is guided. The interval counts noise: 1 at time 0."""
-    low, high = settings.guidance_interval
-    noise_level = round(1 - time, 7)  # so that a step which lands on a bound is seen to
-    return settings.cfg > 1 and low < noise_level <= high
+    """Whether any branch but the prompt's runs at this time."""
+    return len(guided_branches(settings)) > 1 and settings.guides_at(time)

@@ -9,7 +9,7 @@ from pipelines.core.entry import ModelEntry, ModelFiles
 from pipelines.core.traces import BranchName
 from pipelines.flow.families.bagel import branches
 from pipelines.flow.families.bagel.inputs import fit_for_vae, size_for_vae
-from pipelines.flow.family import Drawing, Family, PictureRequest, Size
+from pipelines.flow.family import UNGUIDED_STEP, Drawing, Family, PictureRequest, Size
 from pipelines.flow.settings import FlowSettings
 
 # The published model's sizes, for estimating a run's cost.
@@ -44,7 +44,7 @@ class BagelFamily(Family):
 
     def describe_guidance(self, settings: FlowSettings, time: float) -> str:
         if not branches.is_guided(settings, time):
-            return "not in this step: it follows the prompt"
+            return UNGUIDED_STEP
         text = super().describe_guidance(settings, time)
         return text if settings.cfg_renorm == "off" else f"{text}, then renormed"
 

@@ -1,4 +1,4 @@
-"""BAGEL's three-way guidance, and the renorm that keeps its result no longer than the prompt's."""
+"""BAGEL's image guidance, and the renorm that keeps a velocity no longer than the prompt's."""
 
 from torch import Tensor
 
@@ -7,8 +7,10 @@ from pipelines.flow.settings import FlowSettings
 EPSILON = 1e-8
 
 
-def guide(prompt: Tensor, no_text: Tensor, no_image: Tensor, settings: FlowSettings) -> Tensor:
-    """Mix the three branches' velocities, each [1, tokens, values], into the guided one."""
+def finish_guidance(
+    toward_text: Tensor, prompt: Tensor, no_image: Tensor, settings: FlowSettings
+) -> Tensor:
+    """Add image guidance and the renorm to a rule's result. All are [1, tokens, values]."""
 
     def push_toward_images(velocity: Tensor) -> Tensor:
         if settings.image_cfg <= 1:
@@ -25,7 +27,6 @@ def guide(prompt: Tensor, no_text: Tensor, no_image: Tensor, settings: FlowSetti
         )
         return velocity * ratio.clamp(settings.cfg_renorm_min, 1)
 
-    toward_text = no_text + settings.cfg * (prompt - no_text)
     if settings.cfg_renorm == "text_channel":
         return push_toward_images(limit(toward_text))
     return limit(push_toward_images(toward_text))

@@ -41,7 +41,8 @@ RELEASE = ModelEntry(
     weight_count=14_146_000_000,
     takes=frozenset(
         {"cfg", "image_cfg", "time_shift", "guidance_interval", "cfg_renorm", "cfg_renorm_min"}
-        | {"kv_cache", "offload_kv_cache", "teacache", "profile", "lora", "lora_scale", "solver"}
+        | {"kv_cache", "offload_kv_cache", "teacache", "profile", "lora", "lora_scale"}
+        | {"guidance", "solver"}
     ),
     # The authors' advice. Their 50 points in time are 49 steps.
     defaults={

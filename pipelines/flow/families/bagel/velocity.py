@@ -10,14 +10,16 @@ from pipelines.core.traces import BranchName
 from pipelines.flow import sampling
 from pipelines.flow.families.bagel import branches, sequence
 from pipelines.flow.families.bagel.checkpoint import BagelModel
-from pipelines.flow.families.bagel.guidance import guide
+from pipelines.flow.families.bagel.guidance import finish_guidance
 from pipelines.flow.families.bagel.inputs import fit_for_vision
-from pipelines.flow.families.bagel.network import PATCH, Bagel, from_patches
+from pipelines.flow.families.bagel.network import PATCH, Bagel, from_patches, to_patches
 from pipelines.flow.families.bagel.sequence import Segment
 from pipelines.flow.family import Drawing, PictureRequest
 from pipelines.flow.image_tags import tags_as_words
+from pipelines.flow.methods import BoundRule
+from pipelines.flow.schedule import Evaluation
 from pipelines.runtime.pixels import to_tensor
-from pipelines.teacache.gate import Gate, Step
+from pipelines.teacache.gate import Gate, Step, run_gated
 
 
 class Branch:
@@ -54,8 +56,7 @@ class Branch:
 class GuidedVelocity:
     """The `Velocity` of one picture.
 
-    For TeaCache, the prompt's branch decides whether a step is skipped. Every branch keeps its own
-    residual, so a skipped step is guided like any other.
+    With TeaCache every branch keeps its own residual, so a skipped step is guided like any other.
     """
 
     def __init__(
@@ -64,6 +65,8 @@ class GuidedVelocity:
         self.model = model
         self.request = request
         settings = request.settings
+        is_renormed = settings.cfg_renorm != "off" and settings.cfg_renorm_min < 1
+        self.rule = BoundRule(request, settings.cfg, is_renormed)
         images = embed_input_images(model, request, input_latents)
         text = sequence.text_segment(model, tags_as_words(settings.prompt))
         contexts: dict[BranchName, list[Segment]] = {
@@ -80,46 +83,39 @@ class GuidedVelocity:
             self.branches[name] = Branch(model.network, contexts[name], cache)
             if request.new_gate:
                 self.gates[name] = request.new_gate()
-        self.has_run: set[BranchName] = set()  # a branch has no residual until it has
 
-    def __call__(self, latents: Tensor, step: Step) -> Tensor:
+    def __call__(self, latents: Tensor, evaluation: Evaluation) -> Tensor:
         settings = self.request.settings
-        output = sequence.latents_segment(self.model, latents, noise_level=1 - step.time)
-        is_guided = branches.is_guided(settings, step.time)
+        output = sequence.latents_segment(self.model, latents, noise_level=1 - evaluation.time)
+        is_guided = branches.is_guided(settings, evaluation.time)
         names: list[BranchName] = list(self.branches) if is_guided else ["prompt"]
+        patches = {name: self._run_branch(name, output, evaluation.gate_step) for name in names}
 
-        # Every gate sees the signal, which is the same in all branches.
-        gates = {name: self.gates[name] for name in names if self.gates}
-        skips = {name: gate.skips(step, lambda: output.embeddings) for name, gate in gates.items()}
-        is_skipped = skips.get("prompt", False)
-        velocities = {name: self._branch_velocity(name, output, step, is_skipped) for name in names}
+        def to_grid(velocity: Tensor) -> Tensor:
+            # The network's velocity points at the noise, and ours at the picture.
+            return -from_patches(velocity, latents.shape[2], latents.shape[3])
 
+        velocities = {name: to_grid(velocity) for name, velocity in patches.items()}
         guided = velocities["prompt"]
         if is_guided:
             no_text = velocities[branches.without_text(settings)]
-            guided = guide(guided, no_text, velocities.get("text", guided), settings)
-
-        def to_grid(patches: Tensor) -> Tensor:
-            # The network's velocity points at the noise, and ours at the picture.
-            return -from_patches(patches, latents.shape[2], latents.shape[3])
+            toward_text = -to_patches(self.rule(guided, no_text, latents, evaluation), PATCH)
+            no_image = patches.get("text", patches["prompt"])
+            guided = to_grid(finish_guidance(toward_text, patches["prompt"], no_image, settings))
 
         if self.request.tracer:
-            by_branch = {name: to_grid(velocity) for name, velocity in velocities.items()}
-            self.request.tracer.record(step, latents, by_branch, to_grid(guided))
-        return to_grid(guided)
+            self.request.tracer.record(evaluation, latents, velocities, guided)
+        return guided
 
-    def _branch_velocity(
-        self, name: BranchName, output: Segment, step: Step, is_skipped: bool
-    ) -> Tensor:
+    def _run_branch(self, name: BranchName, output: Segment, step: Step | None) -> Tensor:
         """Return one branch's velocity as patches, [1, patches, values], in float32."""
         network = self.model.network
-        if is_skipped and name in self.has_run:
-            hidden = self.gates[name].predict(step, output.embeddings)
-        else:
-            hidden = network.llm.norm_image_block(self.branches[name](output))
-            self.has_run.add(name)
-            if self.gates:
-                self.gates[name].computed(step, output.embeddings, hidden)
+
+        def run_blocks() -> Tensor:
+            return network.llm.norm_image_block(self.branches[name](output))
+
+        x = output.embeddings
+        hidden = run_gated(self.gates.get(name), step, x, lambda: x, run_blocks)
         return network.llm2vae(hidden[:, 1:-1]).float()
 
 

@@ -13,19 +13,22 @@ from pipelines.backend.device import require_finite_output
 from pipelines.backend.memory import is_out_of_memory
 from pipelines.core.errors import GenerationError, TriptychError
 from pipelines.core.traces import BranchName
+from pipelines.flow.families.diffusers.branches import PipelineBranches
 from pipelines.flow.families.diffusers.editing import PipelineEdit
 from pipelines.flow.families.diffusers.guidance import (
     describe_call,
     guidance_of,
+    has_known_branches,
+    pipeline_cfg,
     runs_negative_branch,
 )
 from pipelines.flow.families.diffusers.latents import LatentLayout
 from pipelines.flow.families.diffusers.model import PipelineModel
-from pipelines.flow.families.diffusers.patching import wrapped
 from pipelines.flow.families.diffusers.stepping import in_steps
 from pipelines.flow.family import Drawing, PictureRequest
 from pipelines.flow.image_tags import tags_as_words
-from pipelines.teacache.gate import Gate, Step
+from pipelines.flow.schedule import Evaluation
+from pipelines.runtime.patching import wrapped
 from pipelines.teacache.hook import Hook
 
 # These rewrite the prompt with a language model, which samples without the seed.
@@ -60,7 +63,7 @@ def call_arguments(model: PipelineModel, request: PictureRequest) -> dict[str, A
         **call.fixed_arguments,
     }
     if call.cfg_argument:
-        arguments[call.cfg_argument] = settings.cfg
+        arguments[call.cfg_argument] = pipeline_cfg(settings)
     # True CFG stays off unless it is given a negative prompt, even an empty one.
     if call.negative_prompt is not None and runs_negative_branch(settings):
         arguments["negative_prompt"] = settings.negative_prompt
@@ -88,10 +91,12 @@ class PipelineRun:
         self.model = model
         self.pipe = model.pipe
         self.request = request
-        self.edit = PipelineEdit(self.pipe, request) if request.settings.starts_from_image else None
-        self.guidance = guidance_of(describe_call(request.settings))
+        settings = request.settings
+        self.edit = PipelineEdit(self.pipe, request) if settings.starts_from_image else None
+        self.branches = None
+        if has_known_branches(describe_call(settings)) and runs_negative_branch(settings):
+            self.branches = PipelineBranches(request, self._evaluation)
         self.scheduler_calls = 0
-        self.denoiser_outputs: list[Tensor] = []  # of the current step, a row each, for the trace
         self.stage = ExitStack()  # holds the stage that is being timed
 
     @torch.no_grad()
@@ -115,15 +120,18 @@ class PipelineRun:
     def _attach(self, stack: ExitStack) -> None:
         denoiser = self.model.denoiser
         stack.enter_context(denoiser.register_forward_pre_hook(self._before_denoiser))
-        if self.request.tracer:
-            stack.enter_context(denoiser.register_forward_hook(self._after_denoiser))
+        if self.branches:
+            stack.enter_context(wrapped(denoiser, "forward", self.branches.forward))
         stack.enter_context(wrapped(self.pipe.scheduler, "step", self._step))
         if getattr(self.pipe, "vae", None) is not None:
             stack.enter_context(wrapped(self.pipe.vae, "decode", _decode_finite))
         if self.edit:
             self.edit.attach(stack)
         if self.request.new_gate:
-            stack.enter_context(_EditAwareHook(self.pipe, self.request.new_gate, self.edit))
+            stack.enter_context(Hook(self.pipe, self.request.new_gate, self._dropped_timesteps))
+
+    def _dropped_timesteps(self) -> list[float]:
+        return self.edit.dropped_timesteps if self.edit else []
 
     def _begin_stage(self, name: str) -> None:
         self.stage.close()
@@ -133,8 +141,12 @@ class PipelineRun:
         if self.scheduler_calls == 0:
             self._begin_stage("denoise")
 
-    def _after_denoiser(self, _module: object, _arguments: object, output: Any) -> None:
-        self.denoiser_outputs += list(output[0])  # a batch, or a list of pictures
+    def _evaluation(self) -> Evaluation:
+        """Return the evaluation that the scheduler's next call will be given."""
+        scheduler = self.pipe.scheduler
+        time = 1 - float(scheduler.sigmas[self.scheduler_calls])
+        last_index = self.request.settings.steps_to_run - 1  # a few schedulers add a step
+        return Evaluation(time, min(self.scheduler_calls // scheduler.order, last_index))
 
     def _step(
         self,
@@ -147,11 +159,17 @@ class PipelineRun:
     ) -> Any:
         """Stand in for the scheduler's `step`. Its model output points at the noise."""
         scheduler = self.pipe.scheduler
-        time = 1 - float(scheduler.sigmas[self.scheduler_calls])
+        evaluation = self._evaluation()
+        self.request.evaluations.append(evaluation)
+        time = evaluation.time
         layout = LatentLayout.of(self.pipe, sample, self.request.size)
+
+        velocities = self.branches.take_velocities(sample) if self.branches else {}
+        if "negative" in velocities and not self.request.settings.has_plain_cfg:
+            assert self.branches and layout, "a known pipeline has a known layout"
+            model_output = -self.branches.apply_rule(velocities, sample, layout).to(model_output)
         if layout and self.scheduler_calls % scheduler.order == 0:
-            self._trace(layout, sample, -model_output, time)
-        self.denoiser_outputs = []
+            self._trace(layout, sample, velocities, -model_output)
         if self.edit:
             model_output = -self.edit.hold(-model_output, sample, time)
 
@@ -173,31 +191,20 @@ class PipelineRun:
             self._begin_stage("decode" if is_last else "denoise")
         return stepped
 
-    def _trace(self, layout: LatentLayout, sample: Tensor, guided: Tensor, time: float) -> None:
+    def _trace(
+        self,
+        layout: LatentLayout,
+        sample: Tensor,
+        velocities: dict[BranchName, Tensor],
+        guided: Tensor,
+    ) -> None:
         tracer = self.request.tracer
         if tracer is None:
             return
-        branches: dict[BranchName, Tensor] = {}
-        if self.guidance.order and len(self.denoiser_outputs) == 1:
-            branches["prompt"] = layout.to_grid(guided)
-        elif len(self.denoiser_outputs) == len(self.guidance.order):
-            sign = 1 if self.guidance.points_at_picture else -1
-            for name, output in zip(self.guidance.order, self.denoiser_outputs, strict=True):
-                # Any input images' tokens, or a learned variance, come after the velocity.
-                velocity = output[: sample.shape[1]].reshape(sample.shape)
-                branches[name] = sign * layout.to_grid(velocity)
-        tracer.record(Step(0, [time]), layout.to_grid(sample), branches, layout.to_grid(guided))
-
-
-class _EditAwareHook(Hook[Gate]):
-    """TeaCache's hook, on the times of the whole schedule even if an edit cuts off its start."""
-
-    def __init__(self, pipe: Any, new_gate: Callable[[], Gate], edit: PipelineEdit | None) -> None:
-        super().__init__(pipe, new_gate)
-        self._edit = edit
-
-    def _dropped_timesteps(self) -> list[float]:
-        return self._edit.dropped_timesteps if self._edit else []
+        if not velocities and guidance_of(describe_call(self.request.settings)).order:
+            velocities = {"prompt": guided}
+        grids = {name: layout.to_grid(velocity) for name, velocity in velocities.items()}
+        tracer.record(self._evaluation(), layout.to_grid(sample), grids, layout.to_grid(guided))
 
 
 def _decode_finite(decode: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

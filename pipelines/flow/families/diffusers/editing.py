@@ -10,8 +10,8 @@ from torch import Tensor
 from pipelines.core.errors import InputError
 from pipelines.flow.editing import LatentEdit, latent_mask
 from pipelines.flow.families.diffusers import latents as layouts
-from pipelines.flow.families.diffusers.patching import wrapped
 from pipelines.flow.family import PictureRequest
+from pipelines.runtime.patching import wrapped
 
 DECODED_TOLERANCE = 0.05  # relative, which leaves room for rounding in 16 bits
 
@@ -80,9 +80,9 @@ class PipelineEdit:
         mask = request.settings.mask
         is_repainted = layout.from_grid(latent_mask(mask.image, grid)) if mask else None
         self._layout = layout
-        self._edit = LatentEdit(layout.from_grid(grid), is_repainted)
+        self._edit = LatentEdit(layout.from_grid(grid), noise.float().clone(), is_repainted)
         time = 1 - float(self.pipe.scheduler.sigmas[0])
-        noise.copy_(self._edit.noised(noise.float(), time))
+        noise.copy_(self._edit.noised(time))
         self._start = noise.clone()
 
     def _decode(

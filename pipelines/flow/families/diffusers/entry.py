@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pipelines.core.entry import HubFile, ModelEntry, ModelFile, PipelineCall
 from pipelines.core.knobs import Range
 from pipelines.flow.families.diffusers.family import DiffusersFamily
+from pipelines.flow.families.diffusers.guidance import has_known_branches
 from pipelines.teacache.adapters import ADAPTERS
 
 DENOISER_FOLDERS = ("transformer/", "unet/")
@@ -28,6 +29,8 @@ def make_entry(
     takes = set()
     if call.cfg_argument:
         takes.add("cfg")
+    if has_known_branches(call):
+        takes |= {"guidance", "guidance_interval"}
     if call.negative_prompt is not None:
         takes.add("negative_prompt")
     if call.takes_lora:
@@ -51,6 +54,7 @@ def make_entry(
         about=about,
         weight_count=weight_count or _fewest_weights(files, call),
         takes=frozenset(takes),
+        why_unsupported=_reasons_for_refusing(call),
         defaults={
             "width": call.width,
             "height": call.height,
@@ -70,6 +74,15 @@ def make_entry(
         patch_size=call.size_step,
         pipeline=call,
     )
+
+
+def _reasons_for_refusing(call: PipelineCall) -> dict[str, str]:
+    """Return why the pipeline would refuse each knob that brings in a method."""
+    guidance = "its guidance is distilled, so it has no branch without the prompt"
+    if call.has_branches:
+        guidance = f"Triptych does not know how a {call.class_name} guides"
+    solver = "a diffusers pipeline steps with its own scheduler"
+    return {"guidance": guidance, "guidance_interval": guidance, "solver": solver}
 
 
 def _fewest_weights(files: Mapping[str, ModelFile], call: PipelineCall) -> int:

@@ -7,7 +7,7 @@ from pipelines.core.entry import ModelEntry, ModelFiles
 from pipelines.core.traces import BranchName
 from pipelines.flow.families.diffusers.guidance import (
     describe_call,
-    guidance_of,
+    has_known_branches,
     runs_negative_branch,
 )
 from pipelines.flow.family import Drawing, Family, PictureRequest
@@ -27,8 +27,7 @@ class DiffusersFamily(Family):
         return load_pipeline_model(entry, backend)
 
     def branches(self, settings: FlowSettings) -> list[BranchName]:
-        call = describe_call(settings)
-        return ["negative", "prompt"] if call.has_branches and guidance_of(call).order else []
+        return ["negative", "prompt"] if has_known_branches(describe_call(settings)) else []
 
     def passes_per_step(self, settings: FlowSettings) -> int:
         return 2 if runs_negative_branch(settings) else 1
@@ -44,7 +43,9 @@ class DiffusersFamily(Family):
             return f"it learned to imitate a guidance of {settings.cfg:g} in one pass"
         if not runs_negative_branch(settings):
             return "with no guidance"
-        return f"by the pipeline's own rule, at {settings.cfg:g}"
+        if settings.has_plain_cfg and settings.guides_at(time):
+            return f"by the pipeline's own rule, at {settings.cfg:g}"
+        return super().describe_guidance(settings, time)
 
     def flops_per_step(self, settings: FlowSettings, output_pixels: int) -> float:
         call = describe_call(settings)

@@ -1,6 +1,6 @@
-"""How each pipeline guides, as far as showing its branches needs it. Any other still runs."""
+"""How each known pipeline guides. Any other still runs, but only with its own guidance."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pipelines.core.entry import PipelineCall
 from pipelines.core.traces import BranchName
@@ -11,21 +11,25 @@ NEGATIVE_FIRST: tuple[BranchName, ...] = ("negative", "prompt")
 
 
 class Guidance(NamedTuple):
-    """What a pipeline's denoiser returns in a guided step."""
+    """How a pipeline runs its denoiser in a guided step, and what it does with the outputs."""
 
-    order: tuple[BranchName, ...] = ()  # over its calls and each call's rows; empty if unknown
+    order: tuple[BranchName, ...] = ()  # of its calls, or of its one call's rows; empty if unknown
+    is_batched: bool = False  # whether one call has both branches
     points_at_picture: bool = False  # most networks' velocity points at the noise
+    # Whether it then matches the length along the last axis to the prompt's, or limits it to that.
+    renorm: Literal["match", "limit"] | None = None
 
 
 KNOWN_PIPELINES = {
     "FluxPipeline": Guidance(PROMPT_FIRST),
     "FluxKontextPipeline": Guidance(PROMPT_FIRST),
     "Flux2KleinPipeline": Guidance(PROMPT_FIRST),
-    "LongCatImagePipeline": Guidance(PROMPT_FIRST),
-    "QwenImagePipeline": Guidance(PROMPT_FIRST),
-    "SanaPipeline": Guidance(NEGATIVE_FIRST),
-    "StableDiffusion3Pipeline": Guidance(NEGATIVE_FIRST),
-    "ZImagePipeline": Guidance(PROMPT_FIRST, points_at_picture=True),
+    "LongCatImagePipeline": Guidance(PROMPT_FIRST, renorm="limit"),
+    "Lumina2Pipeline": Guidance(PROMPT_FIRST, points_at_picture=True, renorm="match"),
+    "QwenImagePipeline": Guidance(PROMPT_FIRST, renorm="match"),
+    "SanaPipeline": Guidance(NEGATIVE_FIRST, is_batched=True),
+    "StableDiffusion3Pipeline": Guidance(NEGATIVE_FIRST, is_batched=True),
+    "ZImagePipeline": Guidance(PROMPT_FIRST, is_batched=True, points_at_picture=True),
 }
 
 
@@ -41,7 +45,21 @@ def guidance_of(call: PipelineCall) -> Guidance:
     return KNOWN_PIPELINES.get(call.class_name, Guidance())
 
 
+def has_known_branches(call: PipelineCall) -> bool:
+    """Whether a pipeline has two branches that can be told apart, as a guidance rule needs."""
+    return call.has_branches and call.class_name in KNOWN_PIPELINES
+
+
+def pipeline_cfg(settings: FlowSettings) -> float:
+    """Return the scale to call the pipeline with."""
+    if settings.has_plain_cfg:
+        return settings.cfg
+    return (
+        describe_call(settings).unguided_cfg + 1
+    )  # it runs both branches, and the rule mixes them
+
+
 def runs_negative_branch(settings: FlowSettings) -> bool:
-    """Whether the pipeline runs a negative branch at the recipe's CFG."""
+    """Whether the pipeline asks for a negative branch."""
     call = describe_call(settings)
-    return call.has_branches and settings.cfg > call.unguided_cfg
+    return call.has_branches and pipeline_cfg(settings) > call.unguided_cfg

@@ -7,6 +7,7 @@ from PIL import Image
 
 from pipelines.core.entry import ModelEntry, ModelFiles
 from pipelines.core.traces import BranchName
+from pipelines.flow.families.omnigen.branches import guided_branches
 from pipelines.flow.families.omnigen.cost import flops_per_step
 from pipelines.flow.families.omnigen.descriptions import as_conditioned
 from pipelines.flow.families.omnigen.inputs import fit_input_image, fitted_size
@@ -36,7 +37,7 @@ class OmniGenFamily(Family):
         return ["negative", "images", "prompt"] if is_shown_images else ["negative", "prompt"]
 
     def passes_per_step(self, settings: FlowSettings) -> int:
-        return len(as_conditioned(settings).branch_weights)
+        return len(guided_branches(as_conditioned(settings)))
 
     def flops_per_step(self, settings: FlowSettings, output_pixels: int) -> float:
         return flops_per_step(settings, output_pixels)

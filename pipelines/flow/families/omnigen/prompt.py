@@ -7,8 +7,8 @@ from typing import NamedTuple
 from tokenizers import Tokenizer
 
 from pipelines.checkpoints.vocabulary import Vocabulary
+from pipelines.flow.families.omnigen.branches import BRANCH_NAMES
 from pipelines.flow.families.omnigen.checkpoint import FlowModel
-from pipelines.flow.guidance import BRANCH_NAMES
 from pipelines.flow.image_tags import PLACEHOLDER, TAG, all_image_tags, map_between_tags
 from pipelines.flow.settings import FlowSettings
 from pipelines.runtime.special_tokens import remove_special_tokens

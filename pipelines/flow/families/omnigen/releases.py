@@ -15,7 +15,7 @@ from pipelines.flow.families.omnigen.family import EmojiFamily, OmniGenFamily
 
 OMNIGEN_KNOBS = frozenset(
     {"cfg", "image_cfg", "time_shift", "negative_prompt", "teacache", "profile"}
-    | {"kv_cache", "offload_kv_cache", "separate_cfg", "solver"}
+    | {"kv_cache", "offload_kv_cache", "separate_cfg", "solver", "guidance", "guidance_interval"}
 )
 PROFILE = "teacache.json"
 EMOJI_SIDE = Range(128, 192, 32)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,16 +10,16 @@ from torch import Tensor
 from pipelines.backend.cache import ConditionCache
 from pipelines.core.traces import BranchName
 from pipelines.flow import sampling
-from pipelines.flow.denoise import Velocity, apply_guidance
+from pipelines.flow.families.omnigen.branches import BRANCH_NAMES, branch_weights, group_branches
 from pipelines.flow.families.omnigen.checkpoint import FlowModel
 from pipelines.flow.families.omnigen.descriptions import as_conditioned
 from pipelines.flow.families.omnigen.layout import lay_out
 from pipelines.flow.families.omnigen.network import OmniGen
 from pipelines.flow.families.omnigen.prompt import Branch, tokenize_branches
 from pipelines.flow.family import Drawing, PictureRequest
-from pipelines.flow.guidance import BRANCH_NAMES
-from pipelines.flow.tracing import Tracer
-from pipelines.teacache.gate import Gate, Step
+from pipelines.flow.methods import BoundRule
+from pipelines.flow.schedule import Evaluation
+from pipelines.teacache.gate import Gate, Step, run_gated
 
 
 class BranchBatch:
@@ -70,13 +71,8 @@ class BranchBatch:
         transformer = self.network.llm
         x = self.network.embed_step(latents, t)
         # The gate's signal holds no condition, so all branches skip the same steps, batched or not.
-        if self.gate is None or step is None:
-            hidden = self._run_blocks(x)
-        elif self.gate.skips(step, lambda: transformer.first_block_input(x)):
-            hidden = self.gate.predict(step, x)
-        else:
-            hidden = self._run_blocks(x)
-            self.gate.computed(step, x, hidden)
+        signal = partial(transformer.first_block_input, x)
+        hidden = run_gated(self.gate, step, x, signal, partial(self._run_blocks, x))
         return self.network.head(transformer.norm(hidden), t, latents.shape[-2:])
 
     def _run_blocks(self, x: Tensor) -> Tensor:
@@ -87,48 +83,67 @@ class BranchBatch:
         return hidden[:, -x.shape[1] :]
 
 
-def guided_velocity(
-    batches: Sequence[BranchBatch],
-    weights: Mapping[BranchName, float],
-    tracer: Tracer | None = None,
-) -> Velocity:
-    """Return the velocity that mixes all the batches' branches, with one weight for each branch."""
+class GuidedVelocity:
+    """The `Velocity` of one picture. Making it prefills the conditions."""
 
-    def velocity(latents: Tensor, step: Step) -> Tensor:
-        t = latents.new_full((1,), step.time)
-        velocities = torch.cat([batch(latents, t, step) for batch in batches])
-        guided = apply_guidance(velocities, list(weights.values()))
-        if tracer:
-            branches = dict(zip(weights, velocities.split(1), strict=True))
-            tracer.record(step, latents, branches, guided)
+    def __init__(
+        self, model: FlowModel, request: PictureRequest, input_latents: Sequence[Tensor]
+    ) -> None:
+        self.settings = settings = as_conditioned(request.settings)
+        self.tracer = request.tracer
+        self.rule = BoundRule(request, settings.cfg)
+
+        shown_latents = input_latents if settings.image else []
+        embeddings = [model.network.embed_input_image(latents) for latents in shown_latents]
+        image_lengths = [embedding.shape[1] for embedding in embeddings]
+        tokenized = tokenize_branches(model, settings, image_lengths, request.run.notes)
+        branches = dict(zip(BRANCH_NAMES, tokenized, strict=False))
+
+        output_patches = math.prod(request.size) // model.patch_size**2
+        transfer = request.run.backend.transfer() if settings.offload_kv_cache else None
+        self.batches: dict[tuple[BranchName, ...], BranchBatch] = {}
+        for names in group_branches(settings):
+            group = [branches[name] for name in names]
+            cache = ConditionCache(transfer) if settings.kv_cache else None
+            gate = request.new_gate() if request.new_gate else None
+            self.batches[names] = BranchBatch(
+                model.network, group, embeddings, output_patches, cache, gate
+            )
+
+    def __call__(self, latents: Tensor, evaluation: Evaluation) -> Tensor:
+        is_guided = self.settings.guides_at(evaluation.time)
+        t = latents.new_full((1,), evaluation.time)
+        velocities: dict[BranchName, Tensor] = {}
+        for names, batch in self.batches.items():
+            if is_guided or "prompt" in names:
+                rows = batch(latents, t, evaluation.gate_step).float().split(1)
+                velocities.update(zip(names, rows, strict=True))
+
+        guided = self._mix(velocities, latents, evaluation) if is_guided else velocities["prompt"]
+        if self.tracer:
+            self.tracer.record(evaluation, latents, velocities, guided)
         return guided
 
-    return velocity
+    def _mix(
+        self, velocities: Mapping[BranchName, Tensor], latents: Tensor, evaluation: Evaluation
+    ) -> Tensor:
+        settings = self.settings
+        if settings.has_plain_cfg:  # which needs only the branches that have a weight
+            weights = branch_weights(settings)
+            stacked = torch.cat([velocities[name] for name in weights])
+            return weighted_sum(stacked, list(weights.values()))
+
+        without_text = velocities["images" if settings.image else "negative"]
+        guided = self.rule(velocities["prompt"], without_text, latents, evaluation)
+        if settings.image and settings.image_cfg != 1:
+            return guided + (settings.image_cfg - 1) * (without_text - velocities["negative"])
+        return guided
 
 
-def build_velocity(
-    model: FlowModel, request: PictureRequest, input_latents: Sequence[Tensor]
-) -> Velocity:
-    """Prefill one picture's conditions, and return its guided velocity."""
-    settings = as_conditioned(request.settings)
-    shown_latents = input_latents if settings.image else []
-    embeddings = [model.network.embed_input_image(latents) for latents in shown_latents]
-    image_lengths = [embedding.shape[1] for embedding in embeddings]
-    branches = tokenize_branches(model, settings, image_lengths, request.run.notes)
-    weights = settings.branch_weights
-    branches = [
-        branch for name, branch in zip(BRANCH_NAMES, branches, strict=False) if name in weights
-    ]
-
-    output_patches = math.prod(request.size) // model.patch_size**2
-    groups = [[branch] for branch in branches] if settings.separate_cfg else [branches]
-    transfer = request.run.backend.transfer() if settings.offload_kv_cache else None
-    batches = []
-    for group in groups:
-        cache = ConditionCache(transfer) if settings.kv_cache else None
-        gate = request.new_gate() if request.new_gate else None
-        batches.append(BranchBatch(model.network, group, embeddings, output_patches, cache, gate))
-    return guided_velocity(batches, weights, request.tracer)
+def weighted_sum(velocities: Tensor, weights: Sequence[float]) -> Tensor:
+    """Mix the branches' velocities [branches, C, H, W] into one, [1, C, H, W], in float32."""
+    velocities = velocities.float()
+    return (velocities * velocities.new_tensor(weights).view(-1, 1, 1, 1)).sum(0, keepdim=True)
 
 
 def draw(model: FlowModel, request: PictureRequest) -> Drawing:
@@ -137,7 +152,7 @@ def draw(model: FlowModel, request: PictureRequest) -> Drawing:
     with request.run.time_stage("condition"):
         noise = sampling.draw_noise(model, request.size, request)
         input_latents = sampling.encode_input_images(model, request)
-        velocity = build_velocity(model, request, input_latents)
+        velocity = GuidedVelocity(model, request, input_latents)
 
     # An emoji model that is shown the image keeps it by itself. If the old background were held
     # beside the mask, it would push against that and overshoot the new colour.
