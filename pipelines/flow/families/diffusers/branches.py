@@ -71,8 +71,10 @@ class PipelineBranches:
     ) -> Tensor:
         """Mix the branches by the recipe's rule, and then renorm as the pipeline would."""
         prompt = velocities["prompt"]
-        grids = [layout.to_grid(each) for each in (prompt, velocities["negative"], latents)]
-        guided = layout.from_grid(self.rule(*grids, self.evaluation()))
+        conditional = layout.to_grid(prompt)
+        unconditional = layout.to_grid(velocities["negative"])
+        grid = self.rule(conditional, unconditional, layout.to_grid(latents), self.evaluation())
+        guided = layout.from_grid(grid)
         if self.guidance.renorm is None:
             return guided
         ratio = prompt.norm(dim=-1, keepdim=True) / (guided.norm(dim=-1, keepdim=True) + EPSILON)
