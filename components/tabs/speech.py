@@ -308,7 +308,7 @@ class SpeechTab(Tab):
             changes = {"video": str(Video.load(file.path).path), "source": "script"}
         else:
             entry = self.controls.entry(self.controls.read(values)["model"])
-            if "voice" not in entry.takes:
+            if "voice" not in entry.supported_knobs:
                 raise pipelines.InputError(f"{file.content} And {entry.name} copies no voice.")
             changes = {"voice": str(file.path), "voice_text": Clip.load(file.path).text}
         return self.by_widget(changes) | self.unfold(next(iter(changes)))

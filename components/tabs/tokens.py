@@ -80,7 +80,7 @@ class TokensTab(Tab):
         entry = self.controls.first_entry
         self.source = gr.Radio(
             [FROM_PROMPT, FROM_CLASS],
-            value=FROM_PROMPT if "prompt" in entry.takes else FROM_CLASS,
+            value=FROM_PROMPT if "prompt" in entry.supported_knobs else FROM_CLASS,
             label="Draw from",
             elem_id="tokens-source",
             elem_classes=["knob", "beside-label"],
@@ -147,7 +147,7 @@ class TokensTab(Tab):
 
     def updates(self, settings: Mapping[str, Any]) -> Updates:
         entry = self.controls.entry(settings.get("model"))
-        from_class = settings.get("class") is not None or "prompt" not in entry.takes
+        from_class = settings.get("class") is not None or "prompt" not in entry.supported_knobs
         source = settings.get("source") or (FROM_CLASS if from_class else FROM_PROMPT)
         shown = {**settings, "prompt": settings.get("prompt") or SCENE}
         return super().updates(shown) | {self.source: source}
@@ -156,7 +156,7 @@ class TokensTab(Tab):
         """Use the prompt if the model reads one, else the class, or some class that it has."""
         settings = dict(example.settings)
         name = settings.pop("class_")
-        if "prompt" not in entry.takes:
+        if "prompt" not in entry.supported_knobs:
             del settings["prompt"]
             named = (each for each in entry.classes if each.split(",")[0] == name)
             fallback = entry.classes[self.examples.index(example) % len(entry.classes)]

@@ -81,7 +81,7 @@ class ModelEntry(ModelDownload):
 
     kind: str  # of the recipes that it runs
     family: ModelFamily
-    takes: frozenset[str] = frozenset()  # which of its recipe's `optional` knobs it supports
+    supported_knobs: frozenset[str] = frozenset()  # among its recipe's `optional` ones
     why_unsupported: Mapping[str, str] = field(default_factory=dict)  # for some others, by key
     defaults: Mapping[str, Any] = field(default_factory=dict)  # these replace the knobs' own
     ranges: Mapping[str, Range] = field(default_factory=dict)  # and so do these

@@ -66,7 +66,7 @@ class Recipe(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, populate_by_name=True
     )
 
-    # The knobs that only some models support. A model's entry lists its own in `takes`.
+    # The knobs that only some models support. A model's entry lists its own in `supported_knobs`.
     optional: ClassVar[tuple[str, ...]] = ()
 
     version: int = Field(default=RECIPE_VERSION, ge=1, le=RECIPE_VERSION)
@@ -154,7 +154,7 @@ class Recipe(BaseModel):
     @classmethod
     def unused_by(cls, entry: ModelEntry) -> list[str]:
         """Return the keys of the knobs that this model does not support."""
-        return [key for key in cls.optional if key not in entry.takes]
+        return [key for key in cls.optional if key not in entry.supported_knobs]
 
     # Everything from here on is internal.
 
@@ -354,7 +354,7 @@ class Recipe(BaseModel):
             settings[key] = knobs[key].normalise(value) if key in knobs else value
         for key in cls.unused_by(entry):
             if not is_unset(settings.get(key), entry.defaults.get(key, knobs[key].default)):
-                others = [other.name for other in cls.models() if key in other.takes]
+                others = [other.name for other in cls.models() if key in other.supported_knobs]
                 message = f"{entry.name} takes no {key}. These do: {', '.join(others)}."
                 if reason := entry.why_unsupported.get(key):
                     message += f" It cannot use {quote(settings[key])}: {reason}."

@@ -121,7 +121,7 @@ class Family(ModelFamily):
 
     def require_teacache(self, entry: ModelEntry) -> None:
         """Refuse to calibrate a model whose steps TeaCache cannot skip."""
-        if "teacache" not in entry.takes:
+        if "teacache" not in entry.supported_knobs:
             raise InputError(f"{entry.name} takes no teacache, so there is nothing to calibrate.")
 
     def apply_lora(

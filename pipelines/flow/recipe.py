@@ -116,7 +116,11 @@ class FlowRecipe(FlowSettings):
     def compute_with_and_without_cache(self) -> tuple[Any, Any] | None:
         from pipelines.flow.cache_check import velocities_with_and_without_cache
 
-        return velocities_with_and_without_cache(self) if "kv_cache" in self.entry.takes else None
+        return (
+            velocities_with_and_without_cache(self)
+            if "kv_cache" in self.entry.supported_knobs
+            else None
+        )
 
     def model_files(self) -> list[ModelFile]:
         lora_files = registry.find_lora(self.lora) if self.lora else {}

@@ -312,7 +312,7 @@ class FlowSettings(MethodRecipe):
         if not parse_threshold(threshold):
             return settings
         entry = cls.find_model(settings.get("model"))
-        if "teacache" not in entry.takes:
+        if "teacache" not in entry.supported_knobs:
             raise InputError(f"{entry.name} takes no teacache: TeaCache has no adapter for it.")
         if entry.profile is None:
             raise InputError(

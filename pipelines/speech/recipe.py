@@ -118,7 +118,7 @@ class SpeechRecipe(SpeechSettings):
     @classmethod
     def essential_settings(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
         settings = super().essential_settings(fields)
-        if "voice" in settings and "voice_text" in cls.find_model(fields["model"]).takes:
+        if "voice" in settings and "voice_text" in cls.find_model(fields["model"]).supported_knobs:
             # Even if it is empty. Left out, a saved voice would bring its own transcript.
             settings["voice_text"] = fields["voice_text"]
         return settings

@@ -280,7 +280,7 @@ class SpeechSettings(MethodRecipe):
         """Internal: the script's cues, in the order of their starts."""
         if not self.script:
             return ()
-        return parse_script(self.script, keep_model_tags="normalise" in self.entry.takes)
+        return parse_script(self.script, keep_model_tags="normalise" in self.entry.supported_knobs)
 
     @property
     def words_to_speak(self) -> str:
@@ -321,7 +321,7 @@ class SpeechSettings(MethodRecipe):
         """A result's recipe spells out every knob, so one that lacks `normalise` predates it."""
         if not settings.get("weights") or "normalise" in settings:
             return settings
-        if "normalise" not in cls.find_model(settings.get("model")).takes:
+        if "normalise" not in cls.find_model(settings.get("model")).supported_knobs:
             return settings
         return {**settings, "normalise": False}
 
@@ -331,7 +331,7 @@ class SpeechSettings(MethodRecipe):
         """Take the transcript from a saved voice, unless one is given or the model uses none."""
         if not settings.get("voice") or "voice_text" in settings:
             return settings
-        if "voice_text" not in cls.find_model(settings.get("model")).takes:
+        if "voice_text" not in cls.find_model(settings.get("model")).supported_knobs:
             return settings
         clip = Clip.load(settings["voice"])
         return {**settings, "voice": clip, "voice_text": clip.text}

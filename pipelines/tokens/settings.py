@@ -125,6 +125,8 @@ class TokensSettings(MethodRecipe):
         if has_prompt and has_class:
             raise InputError("Give a prompt or a class, not both.")
         if not has_prompt and not has_class:
-            wanted = " or a ".join(key for key in ("prompt", "class") if key in self.entry.takes)
+            wanted = " or a ".join(
+                key for key in ("prompt", "class") if key in self.entry.supported_knobs
+            )
             raise InputError(f"There is nothing to draw. Give {self.model} a {wanted}.")
         return self

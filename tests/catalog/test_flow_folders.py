@@ -121,7 +121,10 @@ def test_a_listed_pipeline_is_called_as_its_folder_would_be(entry, repositories)
     found = entry_of(repositories / entry.files["weights"].repo)
     tiny_sizes = ("parameter_count", "width", "height", "size_step")
     own = {key: getattr(entry.pipeline, key) for key in tiny_sizes}
-    assert replace(found.pipeline, **own) == entry.pipeline and found.takes == entry.takes
+    assert (
+        replace(found.pipeline, **own) == entry.pipeline
+        and found.supported_knobs == entry.supported_knobs
+    )
 
 
 @pytest.mark.parametrize("name", ["sd3", "bagel/checkpoint", "omnigen/original"])

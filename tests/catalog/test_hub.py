@@ -37,7 +37,7 @@ OMNIGEN = dict(kind="flow", model="omnigen-v1", prompt="a fox", width=32, height
 @pytest.mark.slow
 def test_each_model_fetches_only_its_files_once_and_makes_a_file(entry, hub, triptych):
     line = {"flow": FLOW, "tokens": "tokens --class tiger", "speech": "speech Hi --max-tokens 30"}
-    command = "tokens 'a fox'" if "prompt" in entry.takes else line[entry.kind]
+    command = "tokens 'a fox'" if "prompt" in entry.supported_knobs else line[entry.kind]
     code, out, error = triptych(f"{command} --model {entry.name} --seed 1 --device cpu --json")
     assert code == 0 and error.startswith("Downloading ") and entry.licence in error
     assert sorted(hub.sent) == sorted(f"{file.repo}/{file.path}" for file in entry.files.values())

@@ -110,7 +110,7 @@ def test_every_llamagen_release_is_listed_with_its_own_vq_grid_and_defaults():
             release["vq"],
         )
         assert entry.family.args.items() <= release["hyperparameters"]["value"].items()
-        given = {"prompt": "a fox"} if "prompt" in entry.takes else {"class": 0}
+        given = {"prompt": "a fox"} if "prompt" in entry.supported_knobs else {"class": 0}
         recipe = TokensRecipe(model=entry.name, **given)
         demo = manifests.LLAMAGEN["sampling"][release["sampling"]]["value"]
         assert (recipe.cfg, recipe.top_k) == (demo["cfg_scale"], demo["top_k"])

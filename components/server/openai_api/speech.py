@@ -122,9 +122,9 @@ def _to_arguments(fields: SpeechFields, endpoint: Endpoint, entry: ModelEntry) -
     speed = min(max(fields.speed, limits.low), limits.high)
     arguments = {"text": fields.input} | fields.knobs | {"model": entry.name, "speed": speed}
 
-    if "stream" not in entry.takes or speed != 1:  # some tools send it to every server
+    if "stream" not in entry.supported_knobs or speed != 1:  # some tools send it to every server
         arguments.pop("stream", None)
-    if fields.instructions and "instruction" in entry.takes:
+    if fields.instructions and "instruction" in entry.supported_knobs:
         arguments.setdefault("instruction", fields.instructions)
     voice = fields.voice.get("id") if isinstance(fields.voice, dict) else fields.voice
     if isinstance(voice, str) and (voice.startswith("data:") or FILE_ROUTE in voice):

@@ -39,7 +39,7 @@ RELEASE = ModelEntry(
         "image, the guidance takes the settings that its authors advise for edits."
     ),
     weight_count=14_146_000_000,
-    takes=frozenset(
+    supported_knobs=frozenset(
         {"cfg", "image_cfg", "time_shift", "guidance_interval", "cfg_renorm", "cfg_renorm_min"}
         | {"kv_cache", "offload_kv_cache", "teacache", "profile", "lora", "lora_scale"}
         | {"guidance", "solver"}

@@ -26,17 +26,17 @@ def make_entry(
 
     Without `weight_count`, the entry gets the fewest weights that the files can hold.
     """
-    takes = set()
+    knobs = set()
     if call.cfg_argument:
-        takes.add("cfg")
+        knobs.add("cfg")
     if has_known_branches(call):
-        takes |= {"guidance", "guidance_interval"}
+        knobs |= {"guidance", "guidance_interval"}
     if call.negative_prompt is not None:
-        takes.add("negative_prompt")
+        knobs.add("negative_prompt")
     if call.takes_lora:
-        takes |= {"lora", "lora_scale"}
+        knobs |= {"lora", "lora_scale"}
     if call.denoiser_class in ADAPTERS:
-        takes |= {"teacache", "profile"}
+        knobs |= {"teacache", "profile"}
 
     # Every entry calls one of its files "weights". Here it is the denoiser's first.
     weights = next(
@@ -53,7 +53,7 @@ def make_entry(
         licence=licence,
         about=about,
         weight_count=weight_count or _fewest_weights(files, call),
-        takes=frozenset(takes),
+        supported_knobs=frozenset(knobs),
         why_unsupported=_reasons_for_refusing(call),
         defaults={
             "width": call.width,

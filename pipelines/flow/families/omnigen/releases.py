@@ -34,7 +34,7 @@ EMOJI_FLOW = ModelEntry(
         f"{ABOUT_EMOJI}\n\n**Edits**, of one picture with a flat background: *make the "
         "background pink*, *replace the cat with a dog*, *remove the cat*, *add a star*."
     ),
-    takes=OMNIGEN_KNOBS,
+    supported_knobs=OMNIGEN_KNOBS,
     defaults={
         "width": 128,
         "height": 128,
@@ -73,7 +73,7 @@ ORIGINAL = ModelEntry(
         "editing a result with the seed that made it."
     ),
     weight_count=3_959_000_000,
-    takes=OMNIGEN_KNOBS | {"lora", "lora_scale"},
+    supported_knobs=OMNIGEN_KNOBS | {"lora", "lora_scale"},
 )
 
 # The same weights in bfloat16, so half the download.

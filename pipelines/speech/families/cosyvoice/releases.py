@@ -45,7 +45,7 @@ COSYVOICE3 = ModelEntry(
         f"and follows an instruction such as *Speak slowly.* {WITHOUT_A_CLIP} It makes 25 tokens a "
         "second, with ids 0 to 6560; any higher id ends the speech."
     ),
-    takes=SHARED_KNOBS | {"voice_text", "stream"},
+    supported_knobs=SHARED_KNOBS | {"voice_text", "stream"},
     defaults={"ras_variant": "cosyvoice", "min_tokens": 0, "max_tokens": 2000},
     ranges={"min_tokens": Range(0, 2000, 1), "max_tokens": Range(1, 2000, 1)},
     preselect_from_gpu_bytes=5 * GB,
@@ -72,7 +72,7 @@ CINEFORGE = ModelEntry(
         f"voice of a short clip and the mood that the instruction describes. {WITHOUT_A_CLIP} It "
         "makes 25 tokens a second, with ids 0 to 6560, and ends with token 6562."
     ),
-    takes=SHARED_KNOBS | {"duration", "scene", "segments", "faces"},
+    supported_knobs=SHARED_KNOBS | {"duration", "scene", "segments", "faces"},
     ranges={"min_tokens": Range(0, 1500, 1), "max_tokens": Range(1, 1500, 1)},
     weight_count=868_000_000,
     auto_precision=UPSTREAM_PRECISION,

@@ -77,7 +77,7 @@ def load_llamagen(entry: ModelEntry, args: Mapping[str, Any], backend: Backend) 
     """Load a model from upstream's files. `args` is as in `load_gpt`."""
     paths = hub.local_paths(entry.files)
     vq = load_vq(paths["vq"], backend.device)
-    t5 = load_t5(paths, backend) if "prompt" in entry.takes else None
+    t5 = load_t5(paths, backend) if "prompt" in entry.supported_knobs else None
     network = load_gpt(paths["weights"], args, backend)
 
     name = paths["weights"].name

@@ -93,7 +93,7 @@ def _class_release(size: Size, side: int) -> ModelEntry:
             f"the 1,000 ImageNet classes at {side} pixels, in {family.grid**2} tokens."
         ),
         weight_count=size.parameters + VQ_BYTES // BYTES_PER_PARAMETER,
-        takes=frozenset({"class"}),
+        supported_knobs=frozenset({"class"}),
         ranges=family.knob_ranges(),
         classes=IMAGENET_CLASSES,
         preselect_from_gpu_bytes=7 * GB if size == XL else 0,  # the one in its authors' demo
@@ -122,7 +122,7 @@ def _text_release(stage: int, side: int) -> ModelEntry:
         weight_count=(
             TEXT_MODEL_PARAMETERS + T5_ENCODER_PARAMETERS + VQ_BYTES // BYTES_PER_PARAMETER
         ),
-        takes=frozenset({"prompt"}),
+        supported_knobs=frozenset({"prompt"}),
         defaults={"cfg": 7.5, "top_k": 1000},
         ranges=family.knob_ranges(),
     )
@@ -136,7 +136,7 @@ EMOJI_TOKENS = ModelEntry(
     files=built_in_files("tokens"),
     licence=LICENCE,
     about=ABOUT_EMOJI,
-    takes=frozenset({"prompt", "class"}),
+    supported_knobs=frozenset({"prompt", "class"}),
     defaults={"cfg": 1.1, "top_k": 100, "speculative": True},
     ranges=EMOJI_FAMILY.knob_ranges(),
     vocabulary=STICKERS / VOCABULARY,
@@ -157,7 +157,7 @@ FASHION_TOKENS = ModelEntry(
         "grey at 28 pixels. Ask for several pictures, and see higher CFG or lower top-k and "
         "temperature trade variety for a typical look."
     ),
-    takes=frozenset({"class"}),
+    supported_knobs=frozenset({"class"}),
     defaults={"cfg": 2.0, "top_k": 0, "speculative": True},
     ranges=FASHION_FAMILY.knob_ranges(),
     classes=tuple(FASHION_CONFIG["classes"]),

@@ -14,7 +14,7 @@ RELEASE = ModelEntry(
     files=repository_files("someone/mosaic", "main", weights=("mosaic.safetensors", 50_000)),
     licence="MIT",
     about="Sixteen tiles, each in one of sixteen colours.",
-    takes=frozenset({"prompt"}),
+    supported_knobs=frozenset({"prompt"}),
     defaults={"top_k": 0},
     ranges=FAMILY.knob_ranges(),
 )
