@@ -32,8 +32,9 @@ lint: .venv/.dev
 # --NAME=VALUE if the variable is set, quoted so that neither make nor the shell reads the value.
 option = $(if $(value $(2)),--$(1)='$(subst ','\'',$(value $(2)))')
 DEMO = $(call option,models,MODELS) $(call option,title,TITLE) $(call option,tabs,TABS) \
-	$(call option,description,DESCRIPTION) $(call option,examples,EXAMPLES)
-unexport MODELS TITLE DESCRIPTION TABS EXAMPLES
+	$(call option,description,DESCRIPTION) $(call option,examples,EXAMPLES) \
+	$(call option,plugin,PLUGINS)
+unexport MODELS TITLE DESCRIPTION TABS EXAMPLES PLUGINS
 
 # The last commit, as the Space named by SPACE=USER/NAME.
 space: .venv/.run

@@ -1,6 +1,7 @@
 import gc
 import os
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -63,12 +64,14 @@ def empty_catalog_additions(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def forget_plugins():
-    """Methods that one test declares are unknown to the next."""
+def forget_plugins(monkeypatch):
+    """Methods that one test declares are unknown to the next, and so are the files beside them."""
     from pipelines.methods.declared import METHODS
 
     before = dict(METHODS)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     yield
+    sys.modules.pop("plugin_helpers", None)
     METHODS.clear()
     METHODS.update(before)
 

@@ -13,6 +13,7 @@ import yaml
 from gradio_client import Client
 from gradio_client.exceptions import AppError
 
+from tests.plugin_files import write_plugin
 from tests.support import RECIPES, ROOT, free_port, listening
 
 # A `spaces` that insists on coming first, and on a GPU function.
@@ -71,11 +72,21 @@ def test_its_files_alone_start_offline_and_every_tab_works(hardware, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_demo_starts_without_the_built_in_models(tmp_path):
+def test_a_demo_starts_with_its_plugin_and_without_the_built_in_models(tmp_path):
     shop = shutil.copytree(ROOT / "assets/fashion", tmp_path / "shop")
-    write_space(tmp_path, "--models", shop, "--tabs", "tokens", "--title", "Shop")
+    (tmp_path / "examples.csv").write_text("class,keep,strip\nbag,3,keep\n")
+    plugin = write_plugin(tmp_path / "host")
+    demo = ["--plugin", plugin, "--examples", tmp_path / "examples.csv"]
+    write_space(tmp_path, "--models", shop, "--tabs", "tokens", "--title", "Shop", *demo)
+    shutil.rmtree(plugin.parent)
     with client_of_space(tmp_path, "cpu") as client:
-        _, facts = client.predict(**{"class": "bag"}, api_name="/tokens")
+        _, facts = client.predict(**{"class": "bag"}, keep=2, api_name="/tokens")
+        (slider,) = (
+            each
+            for each in client.config["components"]
+            if each["props"].get("elem_id") == "tokens-keep"
+        )
+        assert slider["type"] == "slider" and facts["recipe"]["methods"].startswith("keep_best@")
         assert client.config["title"] == "Shop" and facts["recipe"]["model"] == "shop"
 
 

@@ -45,6 +45,8 @@ def batch(
     with open_manifest(output, file.name) as manifest:
         defaults = {"device": device, "precision": precision}
         rows = list(check_rows(lines, file.parent, manifest.salt, **defaults))
+        if notes or any(row.error for row in rows):
+            manifest.require_plugins()  # without one, its columns would pass for remarks
         remaining = manifest.resume(rows)
         done_earlier = len(rows) - len(remaining)
         with (

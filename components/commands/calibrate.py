@@ -1,19 +1,24 @@
 """`triptych calibrate`."""
 
+import inspect
 import json
 import os
 import sys
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from components.commands.downloads import choose_default_model
+from components.commands.generate import given_settings, knob_parameter, with_parameters
 from components.commands.options import AsJson, BaseUrl, Device, Precision, output_option
 from components.commands.terminal import print_notes, show_progress
 from pipelines import FlowRecipe
 from pipelines.files import writing
 from pipelines.files.overwrites import refuse_overwrites
+from pipelines.methods.registry import methods_of
 from pipelines.sharing.links import LOCAL_PAGE
 from pipelines.tools.calibration.settings import DEFAULT_ORDER, DEFAULT_STEPS
 from pipelines.tools.calibration.start import calibrate_source, link_with_profile
@@ -21,6 +26,17 @@ from pipelines.tools.calibration.trajectories import fit_trajectories
 
 # Of a model's files, only those that end in .json could be a profile's target.
 MODEL_JSON_FILES = ("*config.json", "*index.json", "*token*.json", "vocab.json")
+
+
+def make_command() -> Callable[..., None]:
+    """Return `calibrate`, with flags for the size, the CFG, and the guidance rules' knobs."""
+    own = dict(inspect.signature(calibrate).parameters)
+    del own["flags"]
+    rule_keys = [key for rule in methods_of("guidance", "flow") for key in rule.keys]
+    keys = {"width", "height", "cfg", "guidance", *rule_keys} - own.keys()
+    knobs = FlowRecipe.knobs(FlowRecipe.find_model())
+    parameters = [*own.values(), *(knob_parameter(knobs[key]) for key in knobs if key in keys)]
+    return with_parameters(wraps(calibrate)(lambda **flags: calibrate(**flags)), parameters)
 
 
 def calibrate(
@@ -35,9 +51,6 @@ def calibrate(
     trajectories: Annotated[
         Path | None, typer.Option(help="Fit to this recorded .npz; --model then only names it.")
     ] = None,
-    width: Annotated[int | None, typer.Option(help="[default: the model's]")] = None,
-    height: Annotated[int | None, typer.Option(help="[default: the model's]")] = None,
-    cfg: Annotated[float | None, typer.Option(help="[default: the model's]")] = None,
     seed: Annotated[int, typer.Option(help="Prompt i runs with seed + i.")] = 0,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -46,21 +59,25 @@ def calibrate(
     ] = None,
     as_json: AsJson = False,
     base_url: BaseUrl = LOCAL_PAGE,
+    **flags: Any,
 ) -> None:
-    """Make a TeaCache profile for a model, and measure what skipping steps buys."""
+    """Make a TeaCache profile for a model, and measure what skipping steps buys.
+
+    The defaults shown for the size and the guidance are the built-in model's.
+    """
+    run_settings = given_settings(flags)
     refuse_overwrites(_input_paths(model, prompts, trajectories), [output])
     writing.check_file_target(output, ".json")
     if trajectories:
         report = fit_trajectories(trajectories, model or trajectories.stem, order)
     else:
-        optional_settings = {"width": width, "height": height, "cfg": cfg}
         events = calibrate_source(
             source=model or choose_default_model(FlowRecipe.models(), device).name,
             prompts_file=prompts,
             numbers={"steps": steps, "order": order, "seed": seed},
             device=device,
             precision=precision,
-            **{key: value for key, value in optional_settings.items() if value is not None},
+            **run_settings,
         )
         report = show_progress(events)
 
@@ -68,7 +85,7 @@ def calibrate(
     print_notes(report.notes)
     print(report.to_text(), file=sys.stderr)
     if as_json:
-        link = link_with_profile(report, base_url)
+        link = link_with_profile(report, base_url, **run_settings)
         print(json.dumps({"profile": report.to_dict(), "link": link, "files": [str(path)]}))
     else:
         print(path)

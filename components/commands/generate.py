@@ -36,7 +36,9 @@ def make_command(
     command = own_command or usual_command
     parameters = list(inspect.signature(command).parameters.values())[:-1]  # all but `**flags`
     knobs = recipe_class.knobs(recipe_class.find_model()).values()
-    return with_parameters(lambda **flags: command(**flags), [*parameters, *map(_parameter, knobs)])
+    return with_parameters(
+        lambda **flags: command(**flags), [*parameters, *map(knob_parameter, knobs)]
+    )
 
 
 def with_parameters(command: Any, parameters: list[inspect.Parameter]) -> Callable[..., None]:
@@ -64,7 +66,7 @@ def given_settings(flags: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def _parameter(knob: Knob) -> inspect.Parameter:
+def knob_parameter(knob: Knob) -> inspect.Parameter:
     """Describe a knob to Typer. Its default is None, so that the chosen model's default applies."""
     value_type: Any = list[str] if knob.repeatable else knob.type
     declaration = typer.Argument(help=knob.flag_help) if knob.positional else _option(knob)

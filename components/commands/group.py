@@ -26,7 +26,6 @@ TOOLS: dict[str, Callable[..., None]] = {
     "replay": replay.replay,
     "sweep": sweep.sweep,
     "batch": batch.batch,
-    "calibrate": calibrate.calibrate,
     "models": models.list_models,
     "check": check.check,
     "save-voice": save_voice.save_voice,
@@ -49,7 +48,7 @@ def build_commands() -> typer.Typer:
         command = generate.make_command(recipe_class, OWN_COMMANDS.get(kind))
         epilog = f"The defaults shown are those of {recipe_class.find_model().name}."
         commands.command(kind, help=recipe_class.description, epilog=epilog)(_with_plugin(command))
-    for name, command in TOOLS.items():
+    for name, command in (TOOLS | {"calibrate": calibrate.make_command()}).items():
         commands.command(name)(_with_plugin(command))
     return commands
 

@@ -31,6 +31,7 @@ def open_runs_folder(
     output = (output or Path()).absolute()
     parent = next(path for path in (output, *output.parents) if path.is_dir())
     fields = sweep.to_dict() | ({} if has_seed else {"seed": None})
+    del fields["methods"]  # so that the folder outlasts an edit of a plug-in
     folder = parent / f".sweep-{short_hash(json.dumps(fields))}"
     manifest = None
     is_saved = False

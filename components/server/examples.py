@@ -12,7 +12,7 @@ from pipelines import InputError, TriptychError
 from pipelines.catalog import registry
 from pipelines.core.entry import ModelEntry
 from pipelines.core.knobs import normalise_key
-from pipelines.core.recipe import Recipe
+from pipelines.core.recipe import RECORD_KEYS, Recipe
 from pipelines.files.text import read_text
 from pipelines.kinds import as_recipe, find_recipe_class
 from pipelines.tools.batch.csv_lines import DELIMITERS, known_keys
@@ -109,7 +109,7 @@ def _to_example(
     fields = {
         key: value
         for key, value in given.items()
-        if value is not None and key not in (*OWN_KEYS, "weights", "device")
+        if value is not None and key not in (*OWN_KEYS, *RECORD_KEYS, "device")
     }
     if "kind" not in fields and "model" not in fields:
         fields["kind"] = _likeliest_kind(fields, list(offered))

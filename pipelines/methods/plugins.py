@@ -51,12 +51,16 @@ def load_from_environment() -> None:
         _has_started = True
         try:
             _load_installed()
-            for path in re.split(f"[,{os.pathsep}]", os.environ.get(VARIABLE, "")):
-                if path.strip():
-                    load_file(path.strip())
+            for path in split_files(os.environ.get(VARIABLE, "")):
+                load_file(path)
         except BaseException:
             _has_started = False  # so that the next run gets the error too
             raise
+
+
+def split_files(text: str) -> list[str]:
+    """Return the paths in a list such as TRIPTYCH_PLUGINS."""
+    return [path.strip() for path in re.split(f"[,{os.pathsep}]", text) if path.strip()]
 
 
 def is_installed(method: Method) -> bool:

@@ -82,7 +82,7 @@ class MethodRecipe(Recipe):
             has_changed = fingerprint != method.fingerprint  # a new default may have turned it off
             if has_changed or method.is_used(values) or method.is_off_default(values):
                 record[method.name] = fingerprint
-        return own | values | {"methods": _format_record(record)}
+        return own | values | {"methods": format_record(record)}
 
     def with_current_methods(self) -> tuple[Self, list[str]]:
         stored = parse_record(self.methods)
@@ -106,7 +106,7 @@ class MethodRecipe(Recipe):
                 notes.append(
                     f"The {method} is not chosen, so {' and '.join(method.keys)} had no effect."
                 )
-        return self.model_copy(update={"methods": _format_record(record)}), notes
+        return self.model_copy(update={"methods": format_record(record)}), notes
 
     @classmethod
     def _require_plugins(cls, record: Mapping[str, str]) -> None:
@@ -131,5 +131,6 @@ def parse_record(text: object) -> dict[str, str]:
     return {name: fingerprint for name, _, fingerprint in parts if name}
 
 
-def _format_record(fingerprints: Mapping[str, str]) -> str | None:
+def format_record(fingerprints: Mapping[str, str]) -> str | None:
+    """Write a recipe's `methods`, as `parse_record` reads it."""
     return ",".join(f"{name}@{digits}" for name, digits in sorted(fingerprints.items())) or None

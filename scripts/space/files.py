@@ -12,6 +12,7 @@ from components.tabs.demo import DEFAULT_TITLE, TAB_NAMES, Demo
 from pipelines import InputError
 from pipelines.catalog import registry
 from scripts.space.demo_files import copy_examples, copy_model
+from scripts.space.plugin_files import copy_plugins, require_plugins_of
 from scripts.space.readme import write_readme
 from scripts.space.requirements import pinned_requirements
 from scripts.space.served_models import remove_other_built_in_models, served_models
@@ -33,11 +34,18 @@ SETTINGS_FILE = "space.json"  # app.py reads it
 
 
 def write_space(
-    folder: Path, demo: Demo, model_sources: Sequence[str], description: str = ""
+    folder: Path,
+    demo: Demo,
+    model_sources: Sequence[str],
+    plugin_files: Sequence[Path],
+    description: str,
 ) -> None:
     """Fill an empty folder with the last commit, its pinned libraries, and the demo's settings."""
     _export_last_commit(folder)
-    (folder / "requirements.txt").write_text(pinned_requirements(folder), "utf-8")
+    plugins = copy_plugins(plugin_files, folder)
+    require_plugins_of(demo.examples, plugins)
+    requirements = pinned_requirements(folder, plugins.libraries)
+    (folder / "requirements.txt").write_text(requirements, "utf-8")
     (folder / "constraints.txt").unlink()
 
     names = {source: registry.add_model_or_lora(source) for source in model_sources}
@@ -54,6 +62,8 @@ def write_space(
     if model_sources:
         copied = [copy_model(source, folder) for source in shown_sources]
         variables["TRIPTYCH_MODELS"] = ",".join(copied or [entry.name for entry in served])
+    if plugins.paths:
+        variables["TRIPTYCH_PLUGINS"] = ",".join(plugins.paths)
     if demo.examples:
         variables["TRIPTYCH_EXAMPLES"] = copy_examples(demo.examples, folder)
     (folder / SETTINGS_FILE).write_text(json.dumps(variables, indent=1), "utf-8")

@@ -1,5 +1,6 @@
 """The Space's requirements.txt, which pins every library that the app needs."""
 
+from collections.abc import Collection
 from importlib import metadata
 from pathlib import Path
 
@@ -20,16 +21,19 @@ SPACE_ENVIRONMENT = {
 }
 
 
-def pinned_requirements(folder: Path) -> str:
+def pinned_requirements(folder: Path, plugin_libraries: Collection[str] = ()) -> str:
     """Return this folder's requirements, and all that they need, at constraints.txt's versions.
 
-    A Space reads no constraints file, and that one has the development tools too.
+    A Space reads no constraints file, and that one has the development tools too. A plug-in's
+    library that Triptych does not need gets no pin, so that pip can fit it to the Space's torch.
     """
     direct = _read(folder / "requirements.txt")
     constraints = _read(folder / "constraints.txt")
     pins: dict[str, str] = {canonicalize_name(pin.name): str(pin) for pin in constraints}
     pins["torch"] = f"torch=={ZERO_GPU_TORCH}"
-    lines = [pins[name] for name in sorted((_all_needed(direct) - PINNED_BY_PLATFORM) & set(pins))]
+    needed = _all_needed(direct)
+    lines = [pins[name] for name in sorted((needed - PINNED_BY_PLATFORM) & set(pins))]
+    lines += sorted({canonicalize_name(name) for name in plugin_libraries} - needed)
     return "\n".join(["gradio[mcp]", *lines]) + "\n"
 
 

@@ -34,7 +34,7 @@ def policy_seen_by_torch(arguments, folder, **variables):
         ["-c", "import pipelines, torch"],
         ["-m", "benchmarks.quantization"],
         ["-m", "training.score"],
-        ["-c", "import scripts.space.__main__, torch"],
+        ["-m", "scripts.space", "--to", "space", "--plugin", "spaces.py"],
     ],
     ids=["cli", "app", "package", "benchmarks", "training", "scripts"],
 )

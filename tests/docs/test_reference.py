@@ -35,6 +35,8 @@ def documentation_of(command):
         heading = section.partition("\n")[0]
         if command in heading.split(", "):
             section += of_every_command
+            if command == "calibrate":  # it links to the rules' knobs
+                section += read("flow").partition("## Guidance rules")[2].partition("\n## ")[0]
             return section + read("settings") + read(command) if command in KINDS else section
     pytest.fail(f"docs/reference/cli.md has no section for {command}.")
 

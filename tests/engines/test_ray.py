@@ -16,7 +16,9 @@ import pytest
 from PIL import Image
 
 from pipelines.engines.ray_cluster.connection import connect
+from pipelines.methods.plugins import load_file
 from tests import batches
+from tests.plugin_files import write_plugin
 from tests.support import (
     BUNDLED,
     ROOT,
@@ -94,8 +96,10 @@ def family(process, word):
 def test_a_batch_equals_single_runs_though_a_worker_is_killed(tmp_path):
     recipes = [mixed(number) for number in range(12)] + [mixed(0) | {"steps": 60}] * 6
     recipes = [{key: value for key, value in r.items() if key != "count"} for r in recipes]
+    recipes.append(dict(kind="tokens", prompt="a cat", seed=1, keep=2, guidance="fading"))
+    load_file(plugin := write_plugin(tmp_path / "host"))  # a folder that no worker looks in
     source, folder = batches.write(tmp_path / "rows.jsonl", recipes), tmp_path / "out"
-    with triptych("batch", source, "-o", folder, *TWO) as process:
+    with triptych("batch", source, "-o", folder, "--plugin", plugin, *TWO) as process:
         batches.wait_for_files(folder, 3, process)
         workers = family(process, "ray::Worker")
         assert len(workers) == 2 and not family(process, "dashboard.py")
@@ -133,7 +137,8 @@ def test_the_page_runs_on_two_replicas_with_previews_and_stop(tmp_path):
         (file,), _ = (visitor := Visitor(server)).finish(visitor.by_api(**mixed(number)))
         assert_close(Image.open(BytesIO(visitor.fetch(file))), run(mixed(number)).images[0], 1)
 
-    with serving(tmp_path, *TWO, HF_HUB_OFFLINE="1") as server:
+    load_file(plugin := write_plugin(tmp_path / "host"))
+    with serving(tmp_path, *TWO, HF_HUB_OFFLINE="1", TRIPTYCH_PLUGINS=str(plugin)) as server:
         first, second = Visitor(server), Visitor(server)
         with first.running(first.by_page(**ENDLESS[0]), stop=True):
             first.wait_for_view("flow-result", "Preview")
@@ -146,3 +151,7 @@ def test_the_page_runs_on_two_replicas_with_previews_and_stop(tmp_path):
             picture(9)
         with pytest.raises(AssertionError, match="9999 is not one"):
             first.finish(first.by_api("speech", text="Hi", avoid_tokens="9999"))
+        with pytest.raises(AssertionError, match="guidance rule broken returned NaN"):
+            first.finish(first.by_api("tokens", prompt="a cat", guidance="broken"))
+        _, facts = first.finish(first.by_api("tokens", prompt="a cat", seed=1, keep=2))
+        assert facts["tokens"] == run(dict(kind="tokens", prompt="a cat", seed=1, keep=2)).tokens

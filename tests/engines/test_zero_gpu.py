@@ -10,8 +10,9 @@ import pipelines
 from pipelines import FlowRecipe, GenerationError, InputError
 from pipelines.catalog import registry
 from pipelines.engines.zero_gpu import QUOTA_PER_SECOND, ZeroGPUEngine, declared_seconds
-from pipelines.flow import sampling
+from pipelines.flow.families.omnigen.family import OmniGenFamily
 from pipelines.kinds import as_recipe
+from pipelines.methods.plugins import load_file
 from pipelines.runner import stream_with_trace
 from pipelines.runtime.pool import POOL
 from pipelines.tools.batch.manifest import Manifest
@@ -21,6 +22,7 @@ from pipelines.tools.calibration.start import calibrate_flow_model
 from pipelines.tools.sweep.plan import Sweep
 from pipelines.tools.sweep.runner import SweepRunner
 from tests import forking, stand_in
+from tests.plugin_files import write_plugin
 from tests.support import ROOT, every_tab, run
 
 FOX = ROOT / "assets" / "examples" / "fox.png"
@@ -95,6 +97,17 @@ def test_each_sample_of_a_sweep_or_a_calibration_is_one_call(
     assert len(forking.durations) == 2 + progress.total and there.fits == here.fits
 
 
+def test_a_plugin_runs_in_the_fork_and_a_broken_one_fails_alone(engine, tiny_omnigen, tmp_path):
+    load_file(write_plugin(tmp_path))
+    recipe = FlowRecipe(**tiny_omnigen, guidance="fading", fade=1, solver="ralston")
+    with pytest.raises(GenerationError, match="guidance rule broken returned NaN"):
+        list(engine.run(stream_with_trace, FlowRecipe(**tiny_omnigen, guidance="broken")))
+    *_, result = engine.run(stream_with_trace, recipe)
+    assert len(forking.durations) == 2
+    assert_identical(result, pipelines.run(recipe.changed(device="cpu")))
+    assert result.images != run(tiny_omnigen).images
+
+
 def test_errors_keep_their_text(engine, tiny_omnigen, monkeypatch):
     with pytest.raises(InputError, match="takes no side over"):
         list(
@@ -102,7 +115,7 @@ def test_errors_keep_their_text(engine, tiny_omnigen, monkeypatch):
                 stream_with_trace, FlowRecipe(**tiny_omnigen, image=Image.new("RGB", (1, 999)))
             )
         )
-    monkeypatch.setattr(sampling, "schedule", lambda *_: 1 / 0)
+    monkeypatch.setattr(OmniGenFamily, "draw", lambda *_: 1 / 0)
     with pytest.raises(GenerationError, match="division by zero"):
         list(engine.run(stream_with_trace, FlowRecipe(**tiny_omnigen)))
 
@@ -139,7 +152,7 @@ def test_the_advice_for_the_host_stays_apart(engine, tiny_omnigen, monkeypatch):
     def fail(*_):
         raise GenerationError("NaN.", host_advice="Check the weights.")
 
-    monkeypatch.setattr(sampling, "schedule", fail)
+    monkeypatch.setattr(OmniGenFamily, "draw", fail)
     with pytest.raises(GenerationError, match="Check the weights") as raised:
         list(engine.run(stream_with_trace, FlowRecipe(**tiny_omnigen)))
     assert raised.value.visitor_message == "NaN." and len(forking.durations) == 1

@@ -18,6 +18,7 @@ from components.commands.demo import read_demo
 from pipelines.catalog import registry
 from scripts.space.__main__ import main
 from scripts.space.requirements import pinned_requirements
+from tests.plugin_files import write_plugin
 from tests.scripts.space_hub import SpaceHub
 from tests.support import BUNDLED, ROOT
 
@@ -82,6 +83,7 @@ def test_a_space_is_created_on_zero_gpu_and_then_updated(space_hub, capsys):
         ("ann/shop --tabs pictures", "no tab 'pictures'"),
         ("ann/shop --examples missing.csv", "Cannot read the examples file missing.csv"),
         ("ann/shop --models missing", "missing is not a listed name"),
+        ("ann/shop --plugin missing.py", "The plug-in missing.py is not a file"),
     ],
 )
 def test_a_refusal_creates_nothing(space_hub, arguments, message):
@@ -138,6 +140,29 @@ def test_a_demo_goes_along_and_reads_the_same_there(tmp_path, monkeypatch):
             theirs.strip_key,
         )
         assert all(path.is_relative_to(tmp_path / "space") for path in theirs.input_paths)
+
+
+def test_plugins_go_along_with_only_what_they_import(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_plugin(Path("a"), "\n\ndef later():\n    import torch, hypothesis, tables.first\n")
+    for name in ("a/secrets_of_mine.py", "a/tables/first.py", "a/tables/data.bin", "b/mine.py"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).touch()
+    assert publish("--to", "space", "--plugin", "a/mine.py,b/mine.py") == 0
+
+    copied = {"1/mine.py", "1/plugin_helpers.py", "1/tables/first.py", "2/mine.py"}
+    assert files_in(tmp_path / "space/demo/plugins") == copied
+    settings = json.loads(Path("space/space.json").read_bytes())
+    assert settings == {"TRIPTYCH_PLUGINS": "demo/plugins/1/mine.py,demo/plugins/2/mine.py"}
+    requirements = Path("space/requirements.txt").read_text().split()
+    assert requirements == [*pinned_requirements(ROOT).split(), "hypothesis"]
+
+
+def test_an_example_needs_its_plugin_in_the_space(my_methods, tmp_path):
+    examples = tmp_path / "examples.csv"
+    examples.write_text("class,sigmas\nowl,2\n")
+    assert "needs top_sigma" in publish("--to", tmp_path / "a", "--examples", examples)
+    assert publish("--to", tmp_path / "b", "--examples", examples, "--plugin", my_methods) == 0
 
 
 def weights_in(space):
@@ -206,8 +231,9 @@ def test_a_space_with_no_settings_is_triptychs_own(tmp_path):
 def test_make_passes_a_title_on_as_it_was_typed(tmp_path):
     this_environment = ["-o", ".venv/.run", f"BIN={Path(sys.executable).parent}", "ARGS="]
     variables = [f"TO={tmp_path / 'a space'}", f"TITLE={TITLE}", "TABS=speech"]
-    variables.append(f"DESCRIPTION={TITLE}")
+    variables += [f"DESCRIPTION={TITLE}", f"PLUGINS={write_plugin(tmp_path / 'my methods')}"]
     subprocess.run(["make", "space-files", *this_environment, *variables], cwd=ROOT, check=True)
     settings = json.loads((tmp_path / "a space" / "space.json").read_bytes())
+    assert settings.pop("TRIPTYCH_PLUGINS") == "demo/plugins/1/mine.py"
     assert settings == {"TRIPTYCH_TITLE": TITLE, "TRIPTYCH_TABS": "speech"}
     assert read_readme(tmp_path / "a space")[0]["short_description"] == TITLE

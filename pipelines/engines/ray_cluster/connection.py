@@ -8,11 +8,14 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from pipelines.catalog import registry
 from pipelines.core.errors import InputError
+
+if TYPE_CHECKING:  # it imports Ray, which must wait until `connect` has set its variables
+    from pipelines.engines.ray_cluster.shipping import PackedMethod
 
 DEFAULT_CORES_PER_WORKER = 2  # where there is no GPU
 CONNECT_TIMEOUT_SECONDS = 10
@@ -26,6 +29,7 @@ class WorkerConfig:
     gpus_per_worker: float
     threads_per_worker: int
     catalog: registry.Snapshot  # the models and LoRAs that the host has listed
+    plugins: list["PackedMethod"]
 
     @property
     def actor_options(self) -> dict[str, Any]:
@@ -36,8 +40,11 @@ class WorkerConfig:
         """Set up the calling process as one of the workers."""
         import torch
 
+        from pipelines.engines.ray_cluster.shipping import unpack_plugins
+
         torch.set_num_threads(self.threads_per_worker)
         registry.restore_snapshot(self.catalog)
+        unpack_plugins(self.plugins)
 
 
 @contextmanager
@@ -55,6 +62,8 @@ def connect(address: str, workers: int | None) -> Iterator[WorkerConfig]:
 
 
 def _divide_resources(ray: Any, workers: int | None) -> WorkerConfig:
+    from pipelines.engines.ray_cluster.shipping import pack_plugins
+
     resources = ray.cluster_resources()
     gpus = int(resources.get("GPU", 0))
     cores = int(resources.get("CPU", 1))
@@ -69,7 +78,7 @@ def _divide_resources(ray: Any, workers: int | None) -> WorkerConfig:
     cores_by_machine = [node["Resources"].get("CPU") for node in ray.nodes()]
     fewest_cores = int(min(filter(None, cores_by_machine), default=1))
     threads = max(1, min(cores // workers, fewest_cores))
-    return WorkerConfig(workers, gpus_per_worker, threads, registry.take_snapshot())
+    return WorkerConfig(workers, gpus_per_worker, threads, registry.take_snapshot(), pack_plugins())
 
 
 def _local_cluster() -> AbstractContextManager[str]:

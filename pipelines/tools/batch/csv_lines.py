@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import Knob, normalise_key
+from pipelines.core.recipe import RECORD_KEYS
 from pipelines.kinds import RECIPE_CLASSES
 from pipelines.tools.batch.lines import Line
 
@@ -33,7 +34,7 @@ class Header(NamedTuple):
 
 def known_keys() -> set[str]:
     """Return every key that a recipe of any kind may have, with those of the loaded plug-ins."""
-    return {"version", "kind", "weights", *_all_knobs()}
+    return {"version", "kind", *RECORD_KEYS, *_all_knobs()}
 
 
 def read_csv(
@@ -108,7 +109,7 @@ def _to_keys(cells: Sequence[str]) -> list[str]:
 
 
 def _check_header(header: Header, known: set[str], file_name: str) -> None:
-    absent = sorted(known.difference(header.keys))
+    absent = sorted(known.difference(header.keys, RECORD_KEYS))
     for key in header.keys:
         if key in known:
             if header.keys.count(key) > 1:

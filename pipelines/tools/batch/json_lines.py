@@ -8,6 +8,7 @@ from typing import Any
 
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import normalise_key
+from pipelines.tools.batch.csv_lines import known_keys
 from pipelines.tools.batch.lines import Line
 
 COMMENT_MARKS = ("#", "//")
@@ -30,8 +31,9 @@ def read_json(
         raise InputError(f"{file_name}: {whole}")
 
     items = enumerate(listed, start=1) if listed is not None else _read_objects(lines)
+    kept_keys = known_keys().union(own_keys)  # a plug-in's knob may have a remark's name
     for number, item in items:
-        fields = item if isinstance(item, InputError) else _to_fields(item, ignored, own_keys)
+        fields = item if isinstance(item, InputError) else _to_fields(item, ignored, kept_keys)
         yield Line(number, fields)
 
 
@@ -76,7 +78,7 @@ def _wrapped_list(value: Any) -> list[Any] | None:
 
 
 def _to_fields(
-    item: Any, ignored: list[str], own_keys: Collection[str]
+    item: Any, ignored: list[str], kept_keys: Collection[str]
 ) -> dict[str, Any] | InputError:
     if isinstance(item, dict):
         item = item.get("recipe", item)  # what --json prints has it under this key
@@ -85,7 +87,7 @@ def _to_fields(
     fields = {}
     for name, value in item.items():
         key = normalise_key(name)
-        if key in own_keys or not REMARK_KEY.fullmatch(key):
+        if key in kept_keys or not REMARK_KEY.fullmatch(key):
             fields[key] = value
         elif key not in ignored:
             ignored.append(key)

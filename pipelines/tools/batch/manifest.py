@@ -12,6 +12,8 @@ from filelock import FileLock, Timeout
 from pipelines.core.errors import InputError
 from pipelines.core.events import Output, Result
 from pipelines.files import writing
+from pipelines.methods.recipe import parse_record
+from pipelines.methods.registry import all_methods
 from pipelines.runner import Outcome
 from pipelines.sharing.recipe_files import encode_output, read_fields
 from pipelines.sharing.saving import file_name
@@ -66,6 +68,17 @@ class Manifest:
         self.rewrite_in_order()
         return [row for row in rows if row.number not in self.records]
 
+    def require_plugins(self) -> None:
+        """Refuse to go on without a plug-in that finished rows used. Call it before `resume`."""
+        done = [record for record in self._read() if self._is_done(record)]
+        used = {name for record in done for name in parse_record(record.get("methods"))}
+        missing = ", ".join(sorted(used - {method.name for method in all_methods()}))
+        if missing:
+            raise InputError(
+                f"{self.folder} has rows that need a plug-in that is not loaded: {missing}. "
+                "Give its file with --plugin, or use another folder."
+            )
+
     def add(self, row: Row, outcome: Outcome, **facts: Any) -> Record:
         """Save a row's files, then append its record with any further facts, and return that."""
         record: Record = {"version": BATCH_VERSION, "row": row.number}
@@ -73,6 +86,8 @@ class Manifest:
             files = [self._save(row, outcome, output) for output in outcome.outputs()]
             record |= {"status": "done", "file": files[0], "files": files}
             record |= {"seconds": round(outcome.seconds, 3), "notes": outcome.notes}
+            if outcome.recipe.methods:
+                record["methods"] = outcome.recipe.methods
         else:
             record |= {"status": "failed", "file": None, "files": []}
             record |= {"seconds": 0, "error": str(outcome)}

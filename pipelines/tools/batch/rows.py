@@ -63,13 +63,19 @@ def check_rows(lines: Sequence[Line], folder: Path, salt: str, **defaults: Any) 
         seed = recipe.seed if "seed" in fields else drawn_seed
         yield Row(
             number=line.number,
-            key=key,
+            key=key_with_plugins(key, recipe),  # the seed outlasts an edit of a plug-in
             fields=fields | {"seed": seed},
             seed=seed,
             load_key=load_key(recipe),
             batch_key=recipe.batch_key(),
             output_count=recipe.output_count,
         )
+
+
+def key_with_plugins(key: str, recipe: Recipe) -> str:
+    """Return a key that also changes when the source of one of the recipe's plug-ins does."""
+    current, _ = recipe.with_current_methods()
+    return short_hash(f"{key} {current.methods}") if current.methods else key
 
 
 def load_key(recipe: Recipe) -> tuple[object, ...]:

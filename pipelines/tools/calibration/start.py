@@ -36,7 +36,7 @@ def calibrate_source(
         source: A flow model, or any diffusers pipeline that TeaCache has an adapter for.
         prompts_file: One prompt a line. None takes the examples that suit the model.
         numbers: The other fields of `CalibrationSettings`.
-        run_settings: `device` and `precision`, and any of `width`, `height` and `cfg`.
+        run_settings: `device` and `precision`, and any of the size's and the guidance's knobs.
     """
     transformer_class = _transformer_of_other_pipeline(source)
     if transformer_class:
@@ -78,7 +78,7 @@ def check_flow_calibration(
     return recipes
 
 
-def link_with_profile(report: Report, base_url: str) -> str | None:
+def link_with_profile(report: Report, base_url: str, **run_settings: Any) -> str | None:
     """Return a link to the Flow tab with the new profile in use, if the page can run its model."""
     profile = report.profile
     entries = {entry.name: entry for entry in registry.models("flow")}
@@ -91,6 +91,7 @@ def link_with_profile(report: Report, base_url: str) -> str | None:
         steps=report.steps,
         teacache=profile.threshold or 0,
         profile=profile,
+        **run_settings,
     )
     return to_link(recipe.to_dict(), base_url)
 

@@ -14,6 +14,7 @@ from pipelines.core.knobs import normalise_key
 from pipelines.core.metrics import BaselineMetric, Metric, SpreadMetric
 from pipelines.core.recipe import MAX_SEED, Recipe, is_same_value
 from pipelines.core.validation import quote
+from pipelines.methods.recipe import format_record, parse_record
 from pipelines.tools.sweep.axes import MAX_RUNS, Axis, find_swept_knob
 from pipelines.tools.sweep.model_axis import pinned_defaults, settings_for_model
 
@@ -104,6 +105,7 @@ class Sweep:
         cells = _make_cells(base, knob_axes, baseline, held, notes)
         chosen_metrics = find_metrics(type(base), metrics)
         _check_comparisons(chosen_metrics, len(cells), len(seed_values))
+        _check_column_names(axes, chosen_metrics)
 
         listed = base.metrics()  # a Python function is not among them, and cannot be stored
         names = [metric.name for metric in chosen_metrics if metric == listed.get(metric.name)]
@@ -161,7 +163,13 @@ class Sweep:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the sweep as links and grids store it: the base recipe and the request."""
-        return self.base.to_dict() | self.request
+        fields = self.base.to_dict() | self.request
+        # An axis may name a plug-in that the base does not use.
+        recipes = [self.base, *(cell.recipe for cell in self.cells)]
+        record: dict[str, str] = {}
+        for recipe in {recipe.methods: recipe for recipe in recipes}.values():
+            record |= parse_record(recipe.with_current_methods()[0].methods)
+        return fields | {"methods": format_record(record)}
 
     def describe_size(self) -> str:
         """Say how many runs the sweep has, and how much work they are."""
@@ -280,6 +288,13 @@ def find_metrics(recipe_class: type[Recipe], wanted: str | Sequence[str | Metric
                 )
             found[name] = listed[name]
     return list(found.values())
+
+
+def _check_column_names(axes: Sequence[Axis], metrics: Sequence[Metric]) -> None:
+    """Refuse a plug-in's knob that has the name of a metric, which would replace its values."""
+    for axis in axes:
+        if any(axis.key == metric.name for metric in metrics):
+            raise InputError(f"A knob and a metric cannot share the column {axis.key}.")
 
 
 def _check_comparisons(metrics: Sequence[Metric], cell_count: int, seed_count: int) -> None:

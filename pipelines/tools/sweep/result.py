@@ -140,7 +140,9 @@ class SweepResult:
 def _swept_values(sweep: Sweep, index: int) -> dict[str, Any]:
     """Return a cell's swept knobs as its recipe has them: numbers, or text that a flag takes."""
     cell = sweep.cells[index]
-    fields = cell.recipe.to_dict()
+    # A recipe leaves out the knobs of a plug-in that it does not use.
+    fields = {key: knob.default for key, knob in cell.recipe.knobs().items()}
+    fields |= cell.recipe.to_dict()
     return {
         key: format_value(fields[key]) if isinstance(fields[key], list) else fields[key]
         for key in cell.values

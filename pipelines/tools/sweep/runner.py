@@ -16,7 +16,7 @@ from pipelines.core.recipe import Recipe
 from pipelines.engines.local import LOCAL_ENGINE, Engine
 from pipelines.runner import download, stream, stream_with_trace
 from pipelines.tools.batch.manifest import Manifest, Record
-from pipelines.tools.batch.rows import Row, load_key, short_hash
+from pipelines.tools.batch.rows import Row, key_with_plugins, load_key, short_hash
 from pipelines.tools.batch.scheduler import run_rows
 from pipelines.tools.sweep.measuring import FinishedRun, MeasuredResult, measure, run_and_measure
 from pipelines.tools.sweep.plan import Sweep
@@ -72,7 +72,8 @@ class SweepRunner:
                 if isinstance(event, Progress):
                     yield event
                 else:
-                    yield self._finish(self._record(*event, for_visitor))
+                    row, outcome = event
+                    yield self._finish(self._record(row, outcome, for_visitor))
         self.manifest.rewrite_in_order()
 
     def result(self) -> SweepResult:
@@ -93,9 +94,10 @@ class SweepRunner:
                     for event in events:
                         if isinstance(event, Result):
                             result = event
+                        elif isinstance(event, Progress) and event.unit == "byte":
+                            yield event  # of a download
                         else:
-                            is_download = isinstance(event, Progress) and event.unit == "byte"
-                            yield event if is_download else progress
+                            yield progress
             except TriptychError as error:
                 yield row, error
             else:
@@ -159,4 +161,4 @@ def _make_rows(sweep: Sweep) -> list[Row]:
 def _cell_key(recipe: Recipe, measured: list[str]) -> str:
     # Only what is not the default, so that the key stays the same when a release adds a knob.
     settings = recipe.essential_settings(recipe.to_dict()) | {"seed": None}
-    return short_hash(json.dumps([settings, measured], sort_keys=True))
+    return key_with_plugins(short_hash(json.dumps([settings, measured], sort_keys=True)), recipe)

@@ -72,12 +72,14 @@ def test_recipes_in_one_batch_give_their_own_tokens_in_shared_passes(speculative
 
 
 def test_one_failure_in_one_batch_costs_only_itself(monkeypatch):
-    def embed_condition(model, recipe, state, real=pipeline.embed_condition):
+    family = type(pipelines.TokensRecipe.find_model().family)
+
+    def embed_condition(self, model, recipe, state, real=family.embed_condition):
         assert recipe.seed, "no zero"
-        return real(model, recipe, state)
+        return real(self, model, recipe, state)
 
     recipes = [dict(kind="tokens", prompt="a cat", seed=seed, device="cpu") for seed in (0, 1)]
-    monkeypatch.setattr(pipeline, "embed_condition", embed_condition)
+    monkeypatch.setattr(family, "embed_condition", embed_condition)
     failed, fine = run_batch(list(map(as_recipe, recipes)))
     assert "no zero" in str(failed) and fine.tokens == run(recipes[1]).tokens
 

@@ -11,7 +11,6 @@ from PIL import Image
 
 import pipelines
 from pipelines import FlowRecipe, GenerationError
-from pipelines.flow import sampling
 from pipelines.tools.batch.manifest import Manifest
 from pipelines.tools.sweep import measuring
 from pipelines.tools.sweep.grid import GAP
@@ -20,6 +19,7 @@ from pipelines.tools.sweep.runner import SweepRunner
 from tests.support import BUNDLED, ROOT, run, spy
 
 BASE = dict(kind="flow", prompt="a cat", seed=3, steps=4)
+FAMILY = type(FlowRecipe.find_model().family)
 
 
 @pytest.fixture
@@ -52,12 +52,12 @@ def test_speech_gets_a_table_of_players(triptych):
 
 
 def test_a_failed_cell_leaves_the_others(triptych, source, monkeypatch):
-    def schedule(steps, shift, real=sampling.schedule):
-        if steps == 2:
+    def draw(self, model, request, real=FAMILY.draw):
+        if request.settings.steps == 2:
             raise GenerationError("NaN.", host_advice="Check the weights.")
-        return real(steps, shift)
+        return real(self, model, request)
 
-    monkeypatch.setattr(sampling, "schedule", schedule)
+    monkeypatch.setattr(FAMILY, "draw", draw)
     code, _, error = triptych(f"sweep {source} --x steps=2,1 -o grid.png")
     assert code == 1 and "With steps = 2: NaN. Check the weights." in error
     last = np.asarray(Image.open("grid.png"))[-128 - GAP : -GAP, -128 - GAP : -GAP]
@@ -65,10 +65,10 @@ def test_a_failed_cell_leaves_the_others(triptych, source, monkeypatch):
 
 
 def test_a_visitors_sweep_has_no_advice_for_the_host(monkeypatch, tmp_path):
-    def schedule(steps, shift):
+    def draw(*_):
         raise GenerationError("NaN.", host_advice="Check the weights.")
 
-    monkeypatch.setattr(sampling, "schedule", schedule)
+    monkeypatch.setattr(FAMILY, "draw", draw)
     runner = SweepRunner(Sweep.plan(FlowRecipe(**BASE), "steps=2"), Manifest(tmp_path, "sweep"))
     *_, finished = runner.run(for_visitor=True)
     assert finished.error == "NaN." and "weights" not in runner.manifest.path.read_text()
