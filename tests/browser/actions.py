@@ -13,6 +13,12 @@ from tests.support import ROOT
 
 TITLES = {"flow": "Flow", "tokens": "Image tokens", "speech": "Speech"}
 FOX = ROOT / "assets" / "examples" / "fox.png"
+# The mark goes again after a moment, which a busy machine could miss.
+NOTE_COPIED_MARK = """(button) => {
+  window.wasMarkedCopied = false;
+  const note = () => (wasMarkedCopied ||= button.className === "copied");
+  new MutationObserver(note).observe(button, { attributeFilter: ["class"] });
+}"""
 
 
 def field(page, name):
@@ -104,8 +110,9 @@ def copied(page, within, name):
     if name != "Copy link" and not place.get_by_role("button", name=name).is_visible():
         place.locator("summary").click()
     chosen = place.get_by_role("button", name=name).first
+    chosen.evaluate(NOTE_COPIED_MARK)
     chosen.click()
-    expect(chosen).to_have_class("copied")
+    page.wait_for_function("wasMarkedCopied")
     return page.evaluate("navigator.clipboard.readText()")
 
 

@@ -21,30 +21,25 @@ from tests.browser.actions import (
     slide,
     status,
 )
-from tests.support import ROOT, assert_close, free_port, run, serving
+from tests.support import ROOT, assert_close, run, serving
 
 MARKUP = "a cat <img src=x onerror=alert(1)> ${7*6} {{x}} & 'é\""
 
 
-def test_a_link_outlives_its_server_and_passes_a_login(visit, tmp_path):
-    port = free_port()
-    with serving(tmp_path, port=port) as server:
-        page = visit(server)
-        open_tab(page, "tokens")
-        field(page, "tokens-prompt").fill(MARKUP)
-        field(page, "tokens-temperature").fill("1.35")
-        generate(page, "tokens", 21)
-        first = picture(page, "tokens")
-        link = copied(page, "#tokens-actions", "Copy link")
-        assert "temperature=1.35" in link
-        assert MARKUP in shlex.split(copied(page, "#tokens-actions", "Copy as command"))
-        assert repr(MARKUP) in copied(page, "#tokens-actions", "Copy as Python")
-        page.close()
+def test_a_link_needs_nothing_of_its_server_and_passes_a_login(page, visit, server, tmp_path):
+    open_tab(page, "tokens")
+    field(page, "tokens-prompt").fill(MARKUP)
+    field(page, "tokens-temperature").fill("1.35")
+    generate(page, "tokens", 21)
+    first = picture(page, "tokens")
+    link = copied(page, "#tokens-actions", "Copy link")
+    assert link.startswith(server) and "temperature=1.35" in link
+    assert MARKUP in shlex.split(copied(page, "#tokens-actions", "Copy as command"))
+    assert repr(MARKUP) in copied(page, "#tokens-actions", "Copy as Python")
+    page.close()
 
-    other = tmp_path / "other"
-    other.mkdir()
-    with serving(other, "--auth", "ann:a:b", port=port) as server:
-        page = visit(server, link)
+    with serving(tmp_path, "--auth", "ann:a:b") as other_server:
+        page = visit(other_server, link.replace(server, other_server))
         page.get_by_label("username").fill("ann")
         page.get_by_label("password").fill("a:b")
         page.get_by_role("button", name="Login").click()

@@ -30,6 +30,7 @@ class QuickEngine(Engine):
             shape = (recipe.kind, bool(recipe.script), job)
         else:
             shape = (recipe.kind, recipe.model, recipe.count, job)
+        shape += (getattr(recipe, "top_p", None),)  # the inside view names the cut that was made
         if shape not in self.made:
             small = recipe.changed(steps=2, teacache=0) if recipe.kind == "flow" else recipe
             *_, self.made[shape] = super().run(job, small.changed(device="cpu"), **options)

@@ -23,6 +23,7 @@ STRAY_CONTRAST, STRAY_PIXELS = 0.15, 30
 class Templates(NamedTuple):
     keys: list[tuple[str, int, bool]]
     contrasts: Tensor  # [drawings, 3 * size * size]: each drawing minus the background
+    squared_norms: Tensor  # [drawings]
 
 
 @cache
@@ -30,7 +31,8 @@ def _templates(size: int, background: str) -> Templates:
     backdrop = artwork.colour(background)
     inks = {key: ink for key, ink in artwork.all_sprites().items() if key[1] == size}
     drawn = artwork.over(torch.stack(list(inks.values())), backdrop)
-    return Templates(list(inks), (drawn - backdrop[:, None, None]).flatten(1))
+    contrasts = (drawn - backdrop[:, None, None]).flatten(1)
+    return Templates(list(inks), contrasts, contrasts.square().sum(1))
 
 
 def read(image: Image.Image) -> Scene | None:
@@ -48,10 +50,11 @@ def read(image: Image.Image) -> Scene | None:
     stray = contrast.abs().amax(0) > STRAY_CONTRAST
     items = []
     for size in SIZES.values():
-        keys, templates = _templates(size, background)
-        for x, y in product(*(range(0, side - size + 1, STEP) for side in image.size)):
-            box = contrast[:, y : y + size, x : x + size].flatten()
-            error, best = ((templates - box).square().sum(1) / templates.square().sum(1)).min(0)
+        keys, templates, squared_norms = _templates(size, background)
+        places = list(product(*(range(0, side - size + 1, STEP) for side in image.size)))
+        boxes = torch.stack([contrast[:, y : y + size, x : x + size].flatten() for x, y in places])
+        relative_errors = torch.cdist(boxes, templates).square() / squared_norms
+        for (x, y), error, best in zip(places, *relative_errors.min(1), strict=True):
             if error < MATCH_ERROR:
                 items.append(Item(*keys[best], x, y))
                 stray[y : y + size, x : x + size] = False
