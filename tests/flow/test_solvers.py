@@ -10,13 +10,16 @@ from PIL import Image
 from pipelines import FlowRecipe, InputError, Progress
 from pipelines.flow import sampling
 from pipelines.flow.denoise import denoise
+from pipelines.flow.families.bagel.codec import ShiftedKLCodec
 from pipelines.flow.families.omnigen.velocity import BranchBatch
 from pipelines.flow.recipe import STEPS_PER_DECODE
 from pipelines.flow.schedule import schedule
 from pipelines.methods import solvers
+from pipelines.models.image_codec import KLCodec
 from pipelines.runner import stream_with_trace
 from tests.support import assert_close, run, spy
 
+CODECS = {"omnigen": KLCodec, "bagel": ShiftedKLCodec}
 ORDERS = {"euler": 1, "midpoint": 2, "heun": 2}
 OWL = dict(kind="flow", prompt="an owl on blue", seed=1, device="cpu")
 every_solver = pytest.mark.parametrize("solver", ORDERS)
@@ -44,7 +47,7 @@ def test_the_order_on_an_equation_with_a_known_solution(solver, shift):
 @pytest.mark.parametrize("family", ["omnigen", "bagel"])
 def test_the_order_in_a_whole_run(solver, family, request, monkeypatch):
     recipe = request.getfixturevalue(f"tiny_{family}") | {"cfg": 1, "time_shift": 1, "height": 32}
-    decodes = spy(monkeypatch, sampling, "_decode")
+    decodes = spy(monkeypatch, CODECS[family], "decode")
     for steps in (24, 48, 96):
         run(recipe, solver=solver, steps=steps)
 
@@ -79,7 +82,7 @@ def test_strength_counts_steps_and_the_cost_counts_evaluations(solver, times, mo
 @pytest.mark.parametrize("family", ["omnigen", "bagel"])
 def test_latents_outside_a_mask_end_at_the_input(solver, family, request, monkeypatch):
     inputs = spy(monkeypatch, sampling, "encode_input_images")
-    decodes = spy(monkeypatch, sampling, "_decode")
+    decodes = spy(monkeypatch, CODECS[family], "decode")
     mask = Image.new("L", (64, 32))
     mask.paste(255, (0, 0, 16, 32))
     image = Image.new("RGB", mask.size, "tan")
