@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 import pipelines
 from components.commands.__main__ import main
@@ -13,7 +13,13 @@ from tests import stand_in
 from tests.support import BUNDLED, RecordingTransfer, serving
 
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 

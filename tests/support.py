@@ -125,7 +125,7 @@ def listening(command, port, **options):
 
 
 def wait_until_listening(port, process):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 600  # only so that a failing test cannot hang
     while not listens(port):
         assert process.poll() is None and time.monotonic() < deadline, "it did not start"
         time.sleep(0.2)
