@@ -126,7 +126,7 @@ def tiny_pipeline(pipeline_folder):
 
     def recipe_for(name):
         model = pipelines.add_model(pipeline_folder(name))
-        side = 32 if name in ("sana", "lumina2") else 8
+        side = 32 if name in ("sana", "lumina2", "cogview4") else 8
         size = dict(width=side, height=2 * side)
         return dict(kind="flow", model=model, prompt="a red cat", steps=3, seed=1, **size)
 

@@ -4,7 +4,7 @@ import diffusers
 import pytest
 import torch
 import transformers
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 WORDS = [
     "<pad>",
@@ -168,8 +168,8 @@ def longcat():
     )
 
 
-def qwen_image():
-    vae = diffusers.AutoencoderKLQwenImage(
+def qwen_vae():
+    return diffusers.AutoencoderKLQwenImage(
         base_dim=4,
         z_dim=4,
         dim_mult=[1, 2],
@@ -178,6 +178,9 @@ def qwen_image():
         latents_mean=[0.3, -0.2, 0.1, 0.0],
         latents_std=[1.5, 0.7, 1.0, 2.0],
     )
+
+
+def qwen_image():
     transformer = diffusers.QwenImageTransformer2DModel(
         in_channels=16,
         out_channels=4,
@@ -187,7 +190,7 @@ def qwen_image():
         joint_attention_dim=8,
         axes_dims_rope=(4, 6, 6),
     )
-    return diffusers.QwenImagePipeline(euler(), vae, qwen_vl(), tokenizer(), transformer)
+    return diffusers.QwenImagePipeline(euler(), qwen_vae(), qwen_vl(), tokenizer(), transformer)
 
 
 def z_image():
@@ -245,7 +248,6 @@ def sana(sample_size=8):
 
 
 def lumina2():
-    """One that Triptych knows nothing of."""
     transformer = diffusers.Lumina2Transformer2DModel(
         sample_size=16,
         in_channels=4,
@@ -261,6 +263,90 @@ def lumina2():
     text = transformers.Gemma2Config(**TEXT, num_hidden_layers=2, head_dim=4)
     text_encoder = transformers.Gemma2Model(text)
     return diffusers.Lumina2Pipeline(transformer, euler(), kl_vae(4), text_encoder, tokenizer())
+
+
+def aura_flow():
+    transformer = diffusers.AuraFlowTransformer2DModel(
+        sample_size=8,
+        num_mmdit_layers=1,
+        num_single_dit_layers=1,
+        attention_head_dim=8,
+        num_attention_heads=2,
+        joint_attention_dim=8,
+        caption_projection_dim=16,
+        pos_embed_max_size=64,
+    )
+    for weight in transformer.parameters():
+        weight.data.normal_(std=0.2)  # or the prompt would do next to nothing
+    return diffusers.AuraFlowPipeline(tokenizer(), t5(), kl_vae(), transformer, euler())
+
+
+def chroma():
+    transformer = diffusers.ChromaTransformer2DModel(
+        **BLOCKS,
+        in_channels=16,
+        joint_attention_dim=8,
+        axes_dims_rope=[4, 6, 6],
+        approximator_hidden_dim=8,
+        approximator_layers=1,
+    )
+    return diffusers.ChromaPipeline(euler(), kl_vae(), t5(), tokenizer(), transformer)
+
+
+def cogview4():
+    transformer = diffusers.CogView4Transformer2DModel(
+        in_channels=4,
+        out_channels=4,
+        num_layers=1,
+        attention_head_dim=8,
+        num_attention_heads=2,
+        text_embed_dim=8,
+        time_embed_dim=8,
+        condition_dim=4,
+        sample_size=8,
+    )
+    text_encoder = transformers.Qwen3Model(qwen3(layers=2))
+    words = tokenizer()  # like GLM's, it must give an empty prompt a token
+    start = processors.TemplateProcessing("<|im_start|> $A", special_tokens=[("<|im_start|>", 2)])
+    words.backend_tokenizer.post_processor = start
+    return diffusers.CogView4Pipeline(words, text_encoder, kl_vae(), transformer, euler())
+
+
+def ernie():
+    transformer = diffusers.ErnieImageTransformer2DModel(
+        hidden_size=32,
+        num_attention_heads=2,
+        num_layers=1,
+        ffn_hidden_size=8,
+        in_channels=4,
+        out_channels=4,
+        text_in_dim=8,
+        rope_axes_dim=(4, 6, 6),
+    )
+    for weight in transformer.parameters():
+        weight.data.normal_(std=0.2)  # some start as zeros, and the prompt would do nothing
+    vae = diffusers.AutoencoderKLFlux2(**VAE, latent_channels=1)
+    text_encoder = transformers.Qwen3Model(qwen3(layers=2))
+    return diffusers.ErnieImagePipeline(transformer, vae, text_encoder, tokenizer(), euler())
+
+
+def krea2():
+    transformer = diffusers.Krea2Transformer2DModel(
+        in_channels=16,
+        num_layers=1,
+        attention_head_dim=16,
+        num_attention_heads=2,
+        num_key_value_heads=1,
+        intermediate_size=8,
+        text_hidden_dim=8,
+        num_text_layers=1,
+        text_num_attention_heads=1,
+        text_num_key_value_heads=1,
+        text_intermediate_size=8,
+        axes_dims_rope=(4, 6, 6),
+    )
+    parts = (euler(), qwen_vae(), qwen_vl(), tokenizer(), transformer)
+    return diffusers.Krea2Pipeline(*parts, text_encoder_select_layers=[1])
 
 
 def stable_audio():
@@ -307,7 +393,15 @@ FLOW_BUILDERS = {
     "sana": sana,
     "lumina2": lumina2,
 }
-BUILDERS = FLOW_BUILDERS | {"kontext": kontext, "stable-audio": stable_audio}
+# These are run only with guidance rules and the guidance interval.
+GUIDED_BUILDERS = {
+    "aura-flow": aura_flow,
+    "chroma": chroma,
+    "cogview4": cogview4,
+    "ernie": ernie,
+    "krea2": krea2,
+}
+BUILDERS = FLOW_BUILDERS | GUIDED_BUILDERS | {"kontext": kontext, "stable-audio": stable_audio}
 WITH_TEACACHE = ["flux1", "klein", "sd3", "longcat", "qwen-image", "stable-audio"]
 
 

@@ -1,5 +1,9 @@
 """Guidance rules and the guidance interval in whole runs, on every family."""
 
+import json
+import shutil
+
+import diffusers
 import numpy as np
 import pytest
 import torch
@@ -15,6 +19,7 @@ from pipelines.methods.guidance import apg
 from pipelines.methods.method import Step
 from pipelines.runtime.pool import POOL
 from tests.support import ROOT, assert_close, offloaded, run, spy
+from tests.tiny_pipelines import GUIDED_BUILDERS
 
 OWL = dict(kind="flow", prompt="an owl on blue", seed=1, steps=4, time_shift=1, cfg=4)
 EDIT = OWL | dict(prompt="make the background pink", image=ROOT / "assets/examples/fox.png")
@@ -26,7 +31,7 @@ every_guided_pipeline = pytest.mark.parametrize(
     "name",
     [
         *("schnell", "sd3", "longcat", "qwen-image", "z-image", "sana", "lumina2"),
-        pytest.param("klein", marks=pytest.mark.slow),
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("klein", *GUIDED_BUILDERS)),
     ],
 )
 
@@ -222,6 +227,39 @@ def test_a_pipelines_interval_works_with_teacache_offload_and_strength(
     assert any(guided) and not guided[0] and trace["skipped"].sum() == 3
     other = traced(recipe, profile=profile, teacache=1.5, offload_model=True)
     assert_close(other["final_latents"], trace["final_latents"], 0)
+
+
+def test_a_rule_and_an_interval_follow_a_second_order_scheduler(pipeline_folder, tmp_path):
+    folder = shutil.copytree(pipeline_folder("sd3"), tmp_path / "heun")
+    diffusers.FlowMatchHeunDiscreteScheduler().save_pretrained(folder / "scheduler")
+    index = json.loads((folder / "model_index.json").read_bytes())
+    index["scheduler"][1] = "FlowMatchHeunDiscreteScheduler"
+    (folder / "model_index.json").write_text(json.dumps(index))
+    indices = []
+
+    @pipelines.guidance
+    def noting(conditional, unconditional, scale, step):
+        indices.append(step.index)
+        return conditional
+
+    recipe = dict(kind="flow", model=pipelines.add_model(folder), prompt="a", width=8, height=8)
+    assert run(recipe, steps=3, guidance="noting", guidance_interval="0,0.9").evaluations == 5
+    assert indices == [0, 1, 1, 2]
+
+
+@pytest.mark.parametrize("model", ["omnigen", "bagel", "z-image", "qwen-image"])
+def test_a_rule_works_in_float32_at_any_precision(model, request, tiny_pipeline):
+    dtypes = set()
+
+    @pipelines.guidance
+    def noting(conditional, unconditional, scale, step):
+        dtypes.update(each.dtype for each in (conditional, unconditional, step.x))
+        return apg(conditional, unconditional, scale, step)
+
+    is_ours = model in ("omnigen", "bagel")
+    recipe = request.getfixturevalue(f"tiny_{model}") if is_ours else tiny_pipeline(model)
+    run(recipe, guidance="noting", guidance_interval="0.1,1", precision="bfloat16", steps=2)
+    assert dtypes == {torch.float32}
 
 
 @pytest.mark.parametrize("name", ["flux1", "klein-distilled"])

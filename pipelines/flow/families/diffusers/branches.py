@@ -88,5 +88,5 @@ class PipelineBranches:
 
 
 def _take_row(argument: Any, row: int) -> Any:
-    """Return one branch's part of a denoiser's argument. Z-Image's batches are lists."""
+    """Return one branch's part of a denoiser's argument. Some batches are lists."""
     return argument[row : row + 1] if isinstance(argument, Tensor | list) else argument

@@ -21,9 +21,14 @@ class Guidance(NamedTuple):
 
 
 KNOWN_PIPELINES = {
+    "AuraFlowPipeline": Guidance(NEGATIVE_FIRST, is_batched=True),
+    "ChromaPipeline": Guidance(PROMPT_FIRST),
+    "CogView4Pipeline": Guidance(PROMPT_FIRST),
+    "ErnieImagePipeline": Guidance(NEGATIVE_FIRST, is_batched=True),
     "FluxPipeline": Guidance(PROMPT_FIRST),
     "FluxKontextPipeline": Guidance(PROMPT_FIRST),
     "Flux2KleinPipeline": Guidance(PROMPT_FIRST),
+    "Krea2Pipeline": Guidance(PROMPT_FIRST),
     "LongCatImagePipeline": Guidance(PROMPT_FIRST, renorm="limit"),
     "Lumina2Pipeline": Guidance(PROMPT_FIRST, points_at_picture=True, renorm="match"),
     "QwenImagePipeline": Guidance(PROMPT_FIRST, renorm="match"),
