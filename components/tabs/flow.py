@@ -49,7 +49,7 @@ class FlowTab(Tab):
         ),
         Example(
             "Saving high guidance",
-            "CFG 10 in every step turns the blue to cyan. Guiding only the middle restores it.",
+            "CFG 10 in every step turns the blue to cyan. A middle interval restores it.",
             "guidance_interval",
             {"prompt": SCENE, "seed": 1, "cfg": 10, "guidance_interval": (0.4, 0.9), "image": []},
         ),
@@ -111,6 +111,10 @@ class FlowTab(Tab):
         self.controls.add("lora")
         self.controls.add("lora_scale")
         self.controls.add("cfg")
+        # A strip sets it, so it cannot be in a fold, whose controls exist only once it is opened.
+        self.controls.add(
+            "guidance_interval", max_lines=1, info="Guide only between these two shares of noise."
+        )
         self.controls.add("steps")
         self.controls.add(
             "teacache", THRESHOLD_RANGE, info="Reuse work if a step would change little. 0 is off."
@@ -122,9 +126,8 @@ class FlowTab(Tab):
             self.other_inputs |= self.pictures.widgets
             for key in ("strength", "image_cfg", "match_input_size", "max_input_size"):
                 self.controls.add(key)
-        with self.fold("guidance", "Guidance rule and interval"):
+        with self.fold("guidance", "Guidance rule and renorm"):
             self.controls.add("guidance")
-            self.controls.add("guidance_interval", max_lines=1)
             self.controls.add("cfg_renorm")
             self.controls.add("cfg_renorm_min")
         with self.fold("more", "Solver, size, count and negative prompt"):

@@ -46,6 +46,20 @@ def test_every_tab_opens_on_a_result_its_inside_and_a_strip_within_one_screen(pa
     assert page.evaluate("[...document.querySelectorAll('audio')].every((it) => !it.played.length)")
 
 
+def test_the_high_guidance_example_sets_an_interval_and_a_rule_brings_its_knobs(page):
+    button(page, "Saving high guidance").click()
+    expect_result(page, "flow", cfg=10)
+    page.get_by_role("button", name="Use Guidance interval 0,1").click()
+    expect(field(page, "flow-guidance_interval")).to_have_value("0,1")
+
+    button(page, "Guidance rule").click()
+    page.locator("#flow-guidance").get_by_label("apg").click()
+    expect_result(page, "flow", guidance="apg")
+    expect(page.locator("#flow-apg_eta")).to_be_visible()
+    expect(page.locator("#flow-zero_steps")).to_be_hidden()
+    expect(page.locator("#flow-detail")).to_contain_text("by apg at 10")
+
+
 def test_a_slider_runs_again_with_the_same_seed_and_the_strip_follows_it(page, tmp_path):
     slide(page, "flow-steps", 4)
     expect_result(page, "flow", steps=4, seed=1)
