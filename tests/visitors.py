@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 import httpx
 
+# The server closes an idle connection after 5 s, which could be just as it is used again.
+NO_KEEP_ALIVE = httpx.Limits(max_keepalive_connections=0)
+
 
 class Request(NamedTuple):
     """What the API is sent, or what Generate sends from the tab named by `kind`."""
@@ -22,7 +25,9 @@ class Visitor:
         """`secret` is what their browser would keep, for their history."""
         self.server = server
         self.secret = secret
-        self.http = httpx.Client(base_url=f"{server}/gradio_api", timeout=180, trust_env=False)
+        self.http = httpx.Client(
+            base_url=f"{server}/gradio_api", timeout=180, trust_env=False, limits=NO_KEEP_ALIVE
+        )
         self.config = self.http.get(f"{server}/config").json()
         self.endpoints = self.http.get("/info").json()["named_endpoints"]
         self.props = {each["id"]: each["props"] for each in self.config["components"]}

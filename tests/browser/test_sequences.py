@@ -28,6 +28,7 @@ EXAMPLES = ASSETS / "examples"
 def test_a_typed_value_follows_a_drag_in_the_run_and_inside_it(page):
     open_tab(page, "tokens")
     cut = page.locator("#tokens-detail .cut")
+    expect(cut).to_contain_text("top-p 0.7 ")
     hold_slider(page, "tokens-top_p", 0.1)
     expect(cut).not_to_contain_text("top-p 0.7 ")
     page.mouse.up()
