@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from components.commands.downloads import confirm_stored_model
+from components.commands.generate import with_parameters
 from components.commands.options import Device
 from components.commands.terminal import print_notes
 from pipelines import FlowRecipe
@@ -38,11 +39,7 @@ def takes_stored_recipe(command: Callable[..., None]) -> Callable[..., None]:
         opened = open_stored_recipe(**{name: flags.pop(name) for name in shared})
         command(opened, **flags)
 
-    # Typer reads a command's flags from its signature.
-    parameters = [*shared.values(), *own]
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_options
+    return with_parameters(with_options, [*shared.values(), *own])
 
 
 def open_stored_recipe(
