@@ -56,7 +56,7 @@ def read(image: Image.Image) -> Scene | None:
         relative_errors = torch.cdist(boxes, templates).square() / squared_norms
         for (x, y), error, best in zip(places, *relative_errors.min(1), strict=True):
             if error < MATCH_ERROR:
-                items.append(Item(*keys[best], x, y))
+                items.append(Item(*keys[int(best)], x, y))
                 stray[y : y + size, x : x + size] = False
     return None if stray.sum() > STRAY_PIXELS else Scene(image.size, background, tuple(items))
 
