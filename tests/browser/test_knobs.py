@@ -128,7 +128,9 @@ def test_every_example_sets_its_knobs_and_shows_its_strip(page, tab):
         expect_result(page, kind, **numbers)
         label = tab.recipe_class.knobs()[example.strip_key].label
         expect(page.locator(f"#{kind}-strip h2")).to_have_text(label)
-        expect(page.locator(f"#{kind}-strip :is(img, audio)")).to_have_count(tab.max_samples)
+        listed = tab.strips.get(example.strip_key)
+        count = min(len(listed), tab.max_samples) if listed else tab.max_samples
+        expect(page.locator(f"#{kind}-strip :is(img, audio)")).to_have_count(count)
 
 
 def test_each_tab_gives_the_pipelines_result(page):
