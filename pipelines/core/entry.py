@@ -32,28 +32,6 @@ ModelFiles = Mapping[str, ModelFile]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PipelineCall:
-    """How one of diffusers' pipelines is called, and its own defaults."""
-
-    class_name: str
-    denoiser_class: str  # of its transformer
-    parameter_count: int  # likewise
-    steps: int
-    width: int = 1024
-    height: int = 1024
-    size_step: int = 16  # each side must be a multiple of this
-    cfg_argument: str | None = None  # the one that the knob `cfg` sets; None if it has no guidance
-    cfg: float = 1.0
-    unguided_cfg: float = 1.0  # the scale up to which only the prompt's branch runs
-    has_branches: bool = False  # whether its guidance runs a negative branch beside the prompt's
-    negative_prompt: str | None = None  # None if it takes none
-    reads_images: bool = False  # whether its network can be shown input images
-    reads_one_image: bool = False  # it would take several for a batch of pictures to edit
-    takes_lora: bool = True
-    fixed_arguments: Mapping[str, Any] = field(default_factory=dict)  # given in every call
-
-
-@dataclass(frozen=True, kw_only=True)
 class ModelFamily(ABC):
     """The code that loads and runs some models. Each kind's `Family` adds what its runs need.
 
@@ -102,7 +80,6 @@ class ModelEntry(ModelDownload):
     patch_size: int = 16  # pixels along the side of one token
     profile: Path | None = None  # the TeaCache profile that comes with it
     edit_defaults: Mapping[str, Any] = field(default_factory=dict)  # these apply to input images
-    pipeline: PipelineCall | None = None  # if diffusers runs it
 
     @property
     def built_in(self) -> bool:

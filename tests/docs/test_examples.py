@@ -135,7 +135,7 @@ def test_opening_a_run(follow):
 def test_bringing_a_method(follow):
     printed = follow("docs/how-to/bring-a-method.md")
 
-    assert pixels("cut.png")[:8].std((0, 1)).max() < 5 < pixels("hot.png")[:8].std((0, 1)).max()
+    assert pixels("cut.png")[-16:].std((0, 1)).max() < 5 < pixels("hot.png")[-16:].std((0, 1)).max()
     assert same_pixels("again.png", "owl.png") and "sigmas" in printed
     assert pipelines.open_recipe("owl.png").solver == "ralston"
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from pipelines.core.traces import BranchName
-from pipelines.flow.families.diffusers.guidance import describe_call, guidance_of
+from pipelines.flow.families.diffusers.description import call_of
+from pipelines.flow.families.diffusers.guidance import guidance_of
 from pipelines.flow.families.diffusers.latents import LatentLayout
 from pipelines.flow.family import PictureRequest
 from pipelines.flow.methods import BoundRule
@@ -27,7 +28,7 @@ class PipelineBranches:
         """Calling `evaluation` tells where the pipeline is in its run."""
         self.settings = request.settings
         self.evaluation = evaluation
-        call = describe_call(self.settings)
+        call = call_of(self.settings.entry)
         self.guidance = guidance_of(call)
         scale = self.settings.cfg - call.unguided_cfg + 1  # to a rule, 1 is always no guidance
         self.rule = BoundRule(request, scale, is_renormed=self.guidance.renorm is not None)

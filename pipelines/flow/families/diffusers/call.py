@@ -7,8 +7,8 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from pipelines.core.entry import PipelineCall
 from pipelines.core.errors import InputError
+from pipelines.flow.families.diffusers.description import PipelineCall
 
 LIBRARIES = ("diffusers", "transformers")  # that a component's class may come from
 NEEDED_ARGUMENTS = {"prompt", "width", "height", "num_inference_steps", "generator"}

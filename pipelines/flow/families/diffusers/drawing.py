@@ -14,9 +14,9 @@ from pipelines.backend.memory import is_out_of_memory
 from pipelines.core.errors import GenerationError, TriptychError
 from pipelines.core.traces import BranchName
 from pipelines.flow.families.diffusers.branches import PipelineBranches
+from pipelines.flow.families.diffusers.description import call_of
 from pipelines.flow.families.diffusers.editing import PipelineEdit
 from pipelines.flow.families.diffusers.guidance import (
-    describe_call,
     guidance_of,
     has_known_branches,
     pipeline_cfg,
@@ -51,7 +51,7 @@ def draw(model: PipelineModel, request: PictureRequest) -> Drawing:
 def call_arguments(model: PipelineModel, request: PictureRequest) -> dict[str, Any]:
     """Return the pipeline's arguments for a recipe. All others keep the pipeline's defaults."""
     settings = request.settings
-    call = describe_call(settings)
+    call = call_of(settings.entry)
     accepted = inspect.signature(model.pipe.__call__).parameters
     arguments: dict[str, Any] = {
         "prompt": tags_as_words(settings.prompt),
@@ -94,7 +94,7 @@ class PipelineRun:
         settings = request.settings
         self.edit = PipelineEdit(self.pipe, request) if settings.starts_from_image else None
         self.branches = None
-        if has_known_branches(describe_call(settings)) and runs_negative_branch(settings):
+        if has_known_branches(call_of(settings.entry)) and runs_negative_branch(settings):
             self.branches = PipelineBranches(request, self._evaluation)
         self.scheduler_calls = 0
         self.stage = ExitStack()  # holds the stage that is being timed
@@ -201,7 +201,7 @@ class PipelineRun:
         tracer = self.request.tracer
         if tracer is None:
             return
-        if not velocities and guidance_of(describe_call(self.request.settings)).order:
+        if not velocities and guidance_of(call_of(self.request.settings.entry)).order:
             velocities = {"prompt": guided}
         grids = {name: layout.to_grid(velocity) for name, velocity in velocities.items()}
         tracer.record(self._evaluation(), layout.to_grid(sample), grids, layout.to_grid(guided))

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from pipelines.core.entry import HubFile, ModelEntry, ModelFile, PipelineCall
+from pipelines.core.entry import HubFile, ModelEntry, ModelFile
 from pipelines.core.knobs import Range
+from pipelines.flow.families.diffusers.description import PipelineCall, PipelineEntry
 from pipelines.flow.families.diffusers.family import DiffusersFamily
 from pipelines.flow.families.diffusers.guidance import has_known_branches
 from pipelines.teacache.adapters import ADAPTERS
@@ -45,7 +46,7 @@ def make_entry(
         if path.startswith(DENOISER_FOLDERS) and path.endswith(".safetensors")
     )
     side_range = Range(call.size_step, MAX_SIDE, call.size_step)
-    return ModelEntry(
+    return PipelineEntry(
         name=name,
         kind="flow",
         family=DiffusersFamily(),

@@ -5,8 +5,8 @@ from typing import Any
 
 from pipelines.core.entry import ModelEntry, ModelFiles
 from pipelines.core.traces import BranchName
+from pipelines.flow.families.diffusers.description import call_of
 from pipelines.flow.families.diffusers.guidance import (
-    describe_call,
     has_known_branches,
     runs_negative_branch,
 )
@@ -27,16 +27,16 @@ class DiffusersFamily(Family):
         return load_pipeline_model(entry, backend)
 
     def branches(self, settings: FlowSettings) -> list[BranchName]:
-        return ["negative", "prompt"] if has_known_branches(describe_call(settings)) else []
+        return ["negative", "prompt"] if has_known_branches(call_of(settings.entry)) else []
 
     def passes_per_step(self, settings: FlowSettings) -> int:
         return 2 if runs_negative_branch(settings) else 1
 
     def unguided_cfg(self, entry: ModelEntry) -> float:
-        return entry.pipeline.unguided_cfg if entry.pipeline else 1
+        return call_of(entry).unguided_cfg
 
     def describe_guidance(self, settings: FlowSettings, time: float) -> str:
-        call = describe_call(settings)
+        call = call_of(settings.entry)
         if not call.cfg_argument:
             return "it is distilled, and needs no guidance"
         if not call.has_branches:
@@ -48,7 +48,7 @@ class DiffusersFamily(Family):
         return super().describe_guidance(settings, time)
 
     def flops_per_step(self, settings: FlowSettings, output_pixels: int) -> float:
-        call = describe_call(settings)
+        call = call_of(settings.entry)
         pictures = 1 + len(settings.image) if call.reads_images else 1
         tokens = TEXT_TOKENS + pictures * output_pixels / call.size_step**2
         flops_per_token = 2 * call.parameter_count * (1 + ATTENTION_SHARE)
@@ -63,8 +63,7 @@ class DiffusersFamily(Family):
         return getattr(model.pipe, "vae", None)
 
     def require_teacache(self, entry: ModelEntry) -> None:
-        assert entry.pipeline, "every entry of this family has one"
-        find_adapter(entry.pipeline.denoiser_class)
+        find_adapter(call_of(entry).denoiser_class)
 
     def apply_lora(
         self, model: Any, files: ModelFiles, scale: float, run: Any

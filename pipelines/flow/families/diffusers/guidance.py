@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from pipelines.core.entry import PipelineCall
 from pipelines.core.traces import BranchName
+from pipelines.flow.families.diffusers.description import PipelineCall, call_of
 from pipelines.flow.settings import FlowSettings
 
 PROMPT_FIRST: tuple[BranchName, ...] = ("prompt", "negative")
@@ -38,13 +38,6 @@ KNOWN_PIPELINES = {
 }
 
 
-def describe_call(settings: FlowSettings) -> PipelineCall:
-    """Return how the recipe's pipeline is called."""
-    call = settings.entry.pipeline
-    assert call is not None, "every entry of this family has one"
-    return call
-
-
 def guidance_of(call: PipelineCall) -> Guidance:
     """Return what is known of a pipeline's guidance."""
     return KNOWN_PIPELINES.get(call.class_name, Guidance())
@@ -60,11 +53,11 @@ def pipeline_cfg(settings: FlowSettings) -> float:
     if settings.has_plain_cfg:
         return settings.cfg
     return (
-        describe_call(settings).unguided_cfg + 1
+        call_of(settings.entry).unguided_cfg + 1
     )  # it runs both branches, and the rule mixes them
 
 
 def runs_negative_branch(settings: FlowSettings) -> bool:
     """Whether the pipeline asks for a negative branch."""
-    call = describe_call(settings)
+    call = call_of(settings.entry)
     return call.has_branches and pipeline_cfg(settings) > call.unguided_cfg

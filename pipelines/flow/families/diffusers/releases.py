@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from pipelines.catalog.listing import Listing
 from pipelines.catalog.model_index import INDEX
-from pipelines.core.entry import HubFile, ModelEntry, PipelineCall
+from pipelines.core.entry import HubFile, ModelEntry
 from pipelines.flow.families.diffusers import folder
+from pipelines.flow.families.diffusers.description import PipelineCall
 from pipelines.flow.families.diffusers.entry import make_entry
 from pipelines.flow.families.diffusers.variants import SCHNELL_ARGUMENTS
 

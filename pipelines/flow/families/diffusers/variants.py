@@ -13,8 +13,8 @@ from typing import Any
 from pipelines.catalog.headers import tensor_types
 from pipelines.catalog.listing import Listing
 from pipelines.catalog.model_index import INDEX
-from pipelines.core.entry import PipelineCall
 from pipelines.core.errors import CheckpointError
+from pipelines.flow.families.diffusers.description import PipelineCall
 
 # FLUX.1 [schnell] was trained on this many text tokens. Padding counts, since nothing masks it.
 SCHNELL_ARGUMENTS = {"max_sequence_length": 256}
