@@ -18,6 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 from components.files import FileLeases, cache_folder, hashed_name
 from components.live.results import SavedRun
 from pipelines import InputError
+from pipelines.core.recipe import RECORD_KEYS
 from pipelines.files import writing
 
 MAX_ENTRIES = 24
@@ -136,4 +137,5 @@ class History:
 def _differences(first: HistoryEntry, second: HistoryEntry) -> set[str]:
     before: Mapping[str, Any] = first.run.fields
     after: Mapping[str, Any] = second.run.fields
-    return {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
+    keys = {*before, *after}.difference(RECORD_KEYS)
+    return {key for key in keys if before.get(key) != after.get(key)}

@@ -14,7 +14,7 @@ from cachetools import LRUCache
 import pipelines
 from components.files import lasting_folder
 from pipelines.core.knobs import QUICK_HASHES
-from pipelines.core.recipe import Recipe
+from pipelines.core.recipe import RECORD_KEYS, Recipe
 from pipelines.core.traces import Trace
 
 MAX_CACHE_BYTES = 256 * 2**20  # of traces, in memory
@@ -58,12 +58,14 @@ class CachedRun:
 
 def quick_fields(recipe: Recipe) -> dict[str, Any]:
     """Return all that decides a recipe's result, as JSON, without decoding any input file."""
-    return recipe.model_dump(mode="json", by_alias=True, context=QUICK_HASHES) | {"weights": None}
+    return recipe.model_dump(
+        mode="json", by_alias=True, context=QUICK_HASHES, exclude=set(RECORD_KEYS)
+    )
 
 
 def recipe_key(recipe: Recipe) -> str:
     """Return a hash that two recipes share only if they give the same result."""
-    return hashlib.sha256(json.dumps(quick_fields(recipe)).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(quick_fields(recipe), sort_keys=True).encode()).hexdigest()
 
 
 class ResultCache:

@@ -137,6 +137,11 @@ class TabSession:
         if stored and replayed == (recipe.model, recipe.seed):
             notes += stored.notes_on_other_files(recipe)
             notes += notes_on_replay(stored.settings["weights"], run.fields["weights"])
+            if stored.settings.get("methods"):
+                _, on_plugins = recipe.changed(
+                    methods=stored.settings["methods"]
+                ).with_current_methods()
+                notes += on_plugins
         return notes
 
     # The strip.

@@ -11,7 +11,7 @@ from components.live.history import MAX_ENTRIES, HistoryEntry
 from components.live.results import SavedRun
 from components.live.session import Session, View
 from components.views.rendering import render
-from components.views.result import describe_subject, describe_value, link_query
+from components.views.result import describe_subject, describe_value, differ_in, link_query, setting
 from pipelines import InputError
 from pipelines.kinds import find_recipe_class
 
@@ -97,19 +97,21 @@ def _rows(entries: Sequence[HistoryEntry]) -> Iterator[Row]:
 def _telling_settings(fields: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> list[str]:
     """Describe the settings that are not the defaults, or that differ between variants of a row."""
     recipe_class = find_recipe_class(fields["kind"])
+    knobs = recipe_class.knobs()
     keys: set[str] = set()
     with suppress(InputError):  # its model is no longer listed
         keys |= recipe_class.essential_settings(fields).keys()
     same_subject = ("kind", "model", "prompt", "text", "class")
     for other in others:
         if all(other.get(key) == fields.get(key) for key in same_subject):
-            keys |= {key for key in fields if (other.get(key) or 0) != (fields[key] or 0)}
+            keys |= {key for key, knob in knobs.items() if differ_in(knob, fields, other)}
     precisions = {other.get("precision") for other in others if other["model"] == fields["model"]}
     if len(precisions - {"auto", None}) < 2:  # a result names the one that "auto" stood for
         keys.discard("precision")
+    keys -= recipe_class.idle_keys(fields)
     keys -= {str(fields[axis]).partition("=")[0] for axis in ("x", "y") if axis in fields}
     return [
-        f"{knob.label} {describe_value(fields[key], MAX_VALUE_LENGTH)}"
-        for key, knob in recipe_class.knobs().items()
+        f"{knob.label} {describe_value(setting(fields, knob), MAX_VALUE_LENGTH)}"
+        for key, knob in knobs.items()
         if key in keys and key not in (*SHOWN_ANYWAY, "count")
     ]

@@ -1,7 +1,7 @@
 """A tab's result: its pictures or its sound, a pinned one beside it, and its buttons."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from PIL import Image
 
@@ -15,14 +15,6 @@ from pipelines.speech.script import parse_script
 MAX_PREVIEW_SIDE = 512
 MAX_VALUE_LENGTH = 120  # in the table of differences
 MAX_DESCRIPTION_LENGTH = 200
-
-
-class Difference(NamedTuple):
-    """A setting in which the pinned result and the latest differ."""
-
-    label: str
-    pinned: str
-    latest: str
 
 
 def describe_subject(fields: Mapping[str, Any]) -> str:
@@ -53,9 +45,9 @@ def render_comparison(
 ) -> str:
     """Show the pinned result beside the latest, with the settings that differ."""
     differences = [
-        Difference(knob.label, *(describe_value(run.fields.get(key)) for run in (pinned, latest)))
-        for key, knob in knobs.items()
-        if (pinned.fields.get(key) or 0) != (latest.fields.get(key) or 0)
+        (knob.label, [describe_value(setting(run.fields, knob)) for run in (pinned, latest)])
+        for knob in knobs.values()
+        if differ_in(knob, pinned.fields, latest.fields)
     ]
     sides = {
         "Pinned": (pinned, describe_subject(pinned.fields)),
@@ -87,6 +79,16 @@ def link_query(fields: Mapping[str, Any]) -> str | None:
     """Return the query of a recipe's link, or None if no link can be that long."""
     query = links.to_query(fields)
     return query if len(query) <= links.MAX_QUERY_LENGTH else None
+
+
+def setting(fields: Mapping[str, Any], knob: Knob) -> Any:
+    """Return a knob's value in a recipe's JSON, which leaves out those of an unused plug-in."""
+    return fields.get(knob.key, knob.default)
+
+
+def differ_in(knob: Knob, first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Whether two recipes have different values of a knob. All empty values are the same."""
+    return bool((setting(first, knob) or None) != (setting(second, knob) or None))
 
 
 def describe_value(value: object, max_length: int = MAX_VALUE_LENGTH) -> str:
