@@ -1,6 +1,5 @@
 """A tab's input widgets, made from its recipe's knobs and the chosen model's ranges."""
 
-import html
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -69,7 +68,7 @@ class Controls:
         widget_class = self._widget_class(knob)
         from_knob = {
             "label": knob.label,
-            "info": html.escape(knob.help, quote=False),  # Gradio reads HTML there
+            "info": knob.help,
             "elem_id": f"{self.recipe_class.kind_name()}-{key}",
             "elem_classes": "knob",
             "interactive": True,

@@ -94,10 +94,11 @@ def _parameter(name: str, knob: Knob, endpoint: Endpoint) -> inspect.Parameter:
 
 
 def _describe(kind: str, arguments: dict[str, Knob]) -> str:
-    lines = [
-        f"    {name}: {knob.help if name == knob.key else f'Another name for {knob.key}.'}\n"
-        for name, knob in arguments.items()
-    ]
+    lines = []
+    for name, knob in arguments.items():
+        text = knob.help if name == knob.key else f"Another name for {knob.key}."
+        choices = f" One of: {', '.join(knob.choices)}." if knob.choices else ""
+        lines.append(f"    {name}: {text}{choices}\n")
     return (
         f"Run a {kind} recipe; arguments left out take the model's defaults. Returns the files, "
         f"and facts about the run. {ABOUT_FILES}\n\nArgs:\n{''.join(lines)}"

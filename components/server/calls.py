@@ -44,8 +44,11 @@ def run_in_turn(
                     return
                 if isinstance(event, pipelines.Sound):
                     events.put(event)
-                is_progress = isinstance(event, pipelines.Progress)
-                if is_progress and events.empty() and throttle.is_due(event):
+                if (
+                    isinstance(event, pipelines.Progress)
+                    and events.empty()
+                    and throttle.is_due(event)
+                ):
                     events.put(event)
                 yield None
 

@@ -76,6 +76,8 @@ class ControlsSnapshot:
     hidden: frozenset[str] = frozenset()
     dimmed: frozenset[str] = frozenset()
     off_defaults: tuple[str, ...] = ()  # the keys of the knobs that are not at the model's defaults
+    # What the hidden controls of the guidance rules and solvers that are not chosen hold, by key.
+    idle_values: Mapping[str, Any] = field(default_factory=dict)
     is_quick: bool = False  # its result is cached, or cheap to make
     is_live: bool = False  # letting go of a slider runs it
     live_note: str = ""  # why not, although Live is ticked

@@ -219,6 +219,7 @@ class Display:
                 "strip",
                 "strip",
                 planned=planned,
+                fold=self.tab.fold_of(planned.knob_key),
                 label=self.tab.controls.knobs[planned.knob_key].label,
                 subject=result.describe_subject(subject_fields),
                 samples=list(map(self._sample, planned.cells, results)),

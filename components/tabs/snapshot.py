@@ -30,6 +30,7 @@ def read_controls(
         hidden=hidden,
         dimmed=frozenset(tab.dimmed_controls(widget_values, entry)),
         off_defaults=tuple(key for key in tab.off_defaults(widget_values) if key not in hidden),
+        idle_values={key: widget_values[key] for key in tab.recipe_class.idle_keys(widget_values)},
     )
     with suppress(InputError):  # the recipe's error says why
         snapshot = replace(snapshot, inputs=tab.input_paths(values))

@@ -241,8 +241,8 @@ class Tab(ABC):
         limits = self.controls.slider_range(knob)
         if key not in self.strips:
             return even_values(knob, limits, most=self.max_samples)
-        # The captions say what the built-in models do.
-        return {
+        # The captions say what the built-in models do. A plug-in may have added a choice.
+        return dict.fromkeys(knob.choices, "") | {
             value: caption if entry.built_in else ""
             for value, caption in self.strips[key].items()
             if limits is None or limits.allows(value)

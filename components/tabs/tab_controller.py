@@ -149,7 +149,7 @@ class TabController:
         are_current = version >= state.controls.version
         will_run = state.read_controls(trigger, touched, snapshot, are_current)
         if will_run or state.strip is None or strip_before != (snapshot.key, state.strip_key):
-            part.plan_strip(snapshot.recipe, may_fill=will_run)
+            part.plan_strip(snapshot, may_fill=will_run)
         if are_current:
             self.sweep.follow(part.session, snapshot, values)
 

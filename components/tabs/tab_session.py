@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pipelines
 from components.files import passing_folder, trace_folder
@@ -12,6 +13,7 @@ from components.live.results import SavedRun, recipe_key
 from components.live.scheduler import Priority, Steps
 from components.live.services import CHEAP_SECONDS, Services
 from components.live.session import Session, View
+from components.state.controls import ControlsSnapshot
 from components.state.tab import Export, HistoryPolicy, RunRequest, Strip, StripCell, TabState
 from components.state.task import Phase, Task
 from components.tabs.display import Display
@@ -74,10 +76,14 @@ class TabSession:
         export_work = partial(self._export, state.export)
         self.jobs.follow("export", state.export, export_work, self._check_export)
 
-    def plan_strip(self, recipe: Recipe | None, may_fill: bool) -> None:
-        """Lay out the strip for a recipe, and fill it if that is allowed and cheap."""
+    def plan_strip(self, snapshot: ControlsSnapshot, may_fill: bool) -> None:
+        """Lay out the strip for the controls, and fill it if that is allowed and cheap."""
         state = self.state
-        state.strip = plan_strip(self.tab, recipe, state.strip_key) if recipe else None
+        state.strip = None
+        if snapshot.recipe:
+            state.strip = plan_strip(
+                self.tab, snapshot.recipe, state.strip_key, snapshot.idle_values
+            )
         state.strip_task = Task()
         recipes = [cell.recipe for cell in state.strip.cells] if state.strip and may_fill else []
         if recipes and all(self.services.is_cheap(each, MAX_SAMPLE_SECONDS) for each in recipes):
@@ -194,8 +200,13 @@ class TabSession:
                 yield
 
 
-def plan_strip(tab: Tab, recipe: Recipe, knob_key: str) -> Strip:
-    """Return a strip of one knob's values, with every other setting as in the recipe."""
+def plan_strip(
+    tab: Tab, recipe: Recipe, knob_key: str, idle_values: Mapping[str, Any] | None = None
+) -> Strip:
+    """Return a strip of one knob's values, with every other setting as in the recipe.
+
+    A sample of another guidance rule or solver takes that method's knobs from `idle_values`.
+    """
     base = recipe.changed(count=1) if recipe.output_count > 1 else recipe
     current = getattr(recipe, knob_key)
     if isinstance(current, tuple):  # an interval, which a strip has as text
@@ -203,7 +214,9 @@ def plan_strip(tab: Tab, recipe: Recipe, knob_key: str) -> Strip:
     values = with_current_value(tab.strip_values(knob_key, recipe.entry), current, tab.max_samples)
     cells = []
     for value, caption in values.items():
+        changes = {**(idle_values or {}), knob_key: value}
+        changes |= dict.fromkeys(base.idle_keys(dict(base) | changes))  # None is the default
         with suppress(InputError):  # such as a TeaCache threshold for a model with no profile
-            variant = base.changed(**{knob_key: value})
+            variant = base.changed(**changes)
             cells.append(StripCell(value, caption, variant, recipe_key(variant)))
     return Strip(knob_key, current, cells)

@@ -96,8 +96,14 @@
   on("click", "[data-apply=reset], [data-apply=clear_inputs], [data-apply=undo]", (button) => {
     button.closest(".tab-body").querySelector("button.generate").focus({ preventScroll: true });
   });
-  on("click", "[data-set]", (button) => {
-    choose(targetOf(button), button.dataset.set, button.dataset.value);
+  on("click", "[data-set]", async (button) => {
+    const target = targetOf(button);
+    const { set: key, value, fold } = button.dataset;
+    const isDrawn = () => document.querySelector(`#${target}-${key} :is(input, textarea)`);
+    // Gradio draws a fold's controls only once it has been opened.
+    if (fold && !isDrawn()) document.querySelector(`#${fold} > .label-wrap:not(.open)`)?.click();
+    while (fold && !isDrawn()) await triptych.nextFrame();
+    choose(target, key, value);
   });
 
   // What a view may ask of the browser. Each request has a number, and is met once.

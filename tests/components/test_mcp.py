@@ -30,6 +30,7 @@ def test_the_tools_have_the_knobs_help(server):
     assert set(tools) == {"flow", "tokens", "speech"}
     steps = tools["flow"].inputSchema["properties"]["steps"]
     assert steps["description"] == pipelines.FlowRecipe.knobs()["steps"].help
+    assert "One of: euler, " in tools["flow"].inputSchema["properties"]["solver"]["description"]
 
 
 @pytest.mark.parametrize("over_sse", [False, True], ids=["streamable", "sse"])
@@ -96,8 +97,9 @@ def answer_to(result, facts=()):
 def test_large_pictures_are_reduced_to_fit_in_a_megabyte(count, tmp_path, monkeypatch):
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (640, 640, 4), np.uint8))
-    result = run(dict(kind="flow", prompt="a cat", steps=1, count=count))
-    urls, notes, media = answer_to(replace(result, images=[noise] * count))
+    result = run(dict(kind="flow", prompt="a cat", steps=1))
+    many = replace(result, recipe=result.recipe.changed(count=count), images=[noise] * count)
+    urls, notes, media = answer_to(many)
     assert len(urls) == count and "compressed" in notes
     assert [Image.open(BytesIO(b64decode(each.data))).format for each in media] == ["JPEG"] * count
 

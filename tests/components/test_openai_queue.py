@@ -1,9 +1,11 @@
 """The routes under /v1 share the page's queue and its limits. The engine here runs no model."""
 
+import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from http.client import HTTPConnection
 
 import gradio as gr
 import httpx
@@ -152,8 +154,11 @@ def test_leaving_a_stream_ends_its_run(engine):
 
 def test_hanging_up_before_the_answer_ends_its_run(engine):
     with connected(engine) as client:
-        with pytest.raises(openai.APITimeoutError):
-            client.audio.speech.create(**HELLO, timeout=1)
+        caller = HTTPConnection(client.base_url.host, client.base_url.port)
+        headers = {"content-type": "application/json"}
+        caller.request("POST", "/v1/audio/speech", json.dumps(HELLO), headers)
+        assert engine.started.wait(PATIENCE)
+        caller.close()
         assert engine.stopped.wait(PATIENCE)
 
 
