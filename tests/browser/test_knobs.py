@@ -234,3 +234,11 @@ def test_an_error_stays_text_and_the_next_run_works(page):
     page.click("#flow-generate")
     expect(status(page, "flow")).to_contain_text("not '<b>x</b>'")
     generate(page, "flow", 2)
+
+
+def test_a_sample_opens_the_fold_that_its_knob_is_in(page):
+    button(page, "Saving high guidance").click()
+    expect_result(page, "flow", cfg=10)
+    page.locator('#flow-strip li[aria-current="false"] button').first.click()
+    expect(field(page, "flow-guidance_interval")).to_be_visible()
+    expect(page.locator("#flow-strip li").first).to_have_attribute("aria-current", "true")

@@ -20,7 +20,7 @@ def slide(visitor, key, value):
     visitor.wait()
 
 
-def test_a_cut_is_pinned_swept_listed_restored_and_reset(ann):
+def test_a_cut_is_pinned_swept_listed_restored_reset_and_linked(ann):
     ann.act("pin")
     slide(ann, "sigmas", 2)
     assert "Sigmas 0 2" in ann.text("result") and len(ann.files_in("strip")) == 6
@@ -36,6 +36,14 @@ def test_a_cut_is_pinned_swept_listed_restored_and_reset(ann):
     ann.apply("reset")
     assert ann.controls["sigmas"] == 0
 
+    for methods, message in [
+        ("top_sigma@00000000", "The source of the cut top_sigma has changed"),
+        ("typical@00000000", "needs a plug-in that is not loaded here: typical"),
+    ]:
+        ann.load(dict(kind="tokens", prompt="a cat", sigmas="2", methods=methods))
+        ann.wait()
+        assert message in ann.text("status")
+
 
 def test_a_rules_sample_is_what_choosing_it_gives(ann):
     ann.put(fade=0.8)
@@ -48,13 +56,3 @@ def test_a_rules_sample_is_what_choosing_it_gives(ann):
     ann.open_tab("flow")
     slide(ann, "solver", "heun")
     assert "ralston" in ann.text("strip")
-
-
-def test_a_link_to_a_changed_method_gets_a_note_and_to_a_missing_one_a_refusal(ann):
-    for methods, message in [
-        ("top_sigma@00000000", "The source of the cut top_sigma has changed"),
-        ("typical@00000000", "needs a plug-in that is not loaded here: typical"),
-    ]:
-        ann.load(dict(kind="tokens", prompt="a cat", sigmas="2", methods=methods))
-        ann.wait()
-        assert message in ann.text("status")
