@@ -17,6 +17,9 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import Scope
 
+# For `launch`, which else asks for its own page, and raises if a busy server takes 3 s to answer.
+NO_SELF_CHECK: dict[str, Any] = {"_frontend": False}
+
 
 def route_path(scope: Scope) -> str:
     """Return a request's path as the router sees it, without the app's own prefix."""

@@ -4,6 +4,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -13,6 +14,8 @@ from tests import stand_in
 from tests.support import BUNDLED, RecordingTransfer, serving
 
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+# Gradio's client and our own calls would give a busy server only 5 s to answer.
+httpx._config.DEFAULT_TIMEOUT_CONFIG.read = 180
 settings.register_profile(
     "seeded",
     derandomize=True,

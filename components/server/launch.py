@@ -9,7 +9,7 @@ import huggingface_hub.constants
 
 import pipelines
 from components import files
-from components.gradio_internals import as_auth, keep_no_inputs
+from components.gradio_internals import NO_SELF_CHECK, as_auth, keep_no_inputs
 from components.live.limited_engine import download_for_host
 from components.live.limits import Limits
 from components.live.scheduler import Job, Priority
@@ -88,6 +88,7 @@ def launch(settings: ServerSettings, engine: Engine) -> None:
             mcp_server=True,
             run_history=False,
             prevent_thread_lock=True,
+            **NO_SELF_CHECK,
         )
     except OSError as error:
         where = f"{settings.host or '127.0.0.1'}:{settings.port or 7860}"

@@ -5,6 +5,7 @@ from contextvars import copy_context
 from types import SimpleNamespace
 
 import gradio as gr
+import httpx
 import pytest
 from gradio import tunneling
 from gradio.routes import App
@@ -14,6 +15,7 @@ from starlette.requests import Request
 from starlette.testclient import TestClient
 
 from components import gradio_internals as internals
+from tests.support import free_port
 
 
 def request_to(path="/", app=None, **scope):
@@ -125,3 +127,15 @@ def test_the_mcp_tools(blocks, monkeypatch):
     monkeypatch.setattr(type(tools.server), "request_context", SimpleNamespace(request=request))
     assert tools.offered() == {"double": "double"}
     assert tools.page_address(request) == "http://demo.example"
+
+
+def test_a_server_that_is_too_busy_to_answer_itself_still_starts(monkeypatch):
+    monkeypatch.setattr("gradio.networking.url_ok", lambda url: False)
+    with gr.Blocks(analytics_enabled=False) as blocks:
+        gr.Textbox()
+    options = dict(server_port=free_port(), prevent_thread_lock=True, ssr_mode=False)
+    _, url, _ = blocks.launch(**options, **internals.NO_SELF_CHECK)
+    try:
+        assert httpx.get(f"{url}config").status_code == 200
+    finally:
+        blocks.close()
