@@ -11,7 +11,7 @@ from PIL import Image
 
 from components.views.inside import InsideView, Inspection
 from components.views.rendering import data_address, render
-from pipelines import CheckpointError, GenerationError, TokensRecipe
+from pipelines import CheckpointError, TokensRecipe
 from pipelines.catalog import registry
 from pipelines.core.traces import TokensTrace
 from pipelines.methods.registry import methods_of
@@ -123,10 +123,9 @@ def _candidates_to_list(distribution: CellDistribution, drawn_token: int) -> lis
 def _distribution(inspection: TokensInspection, cell: int) -> CellDistribution:
     """Return what the run recorded for a cell, or what the dragged sliders would make of it."""
     dragged = inspection.dragged_recipe()
-    if dragged:
-        with suppress(GenerationError):  # a plug-in fails at this value, which its run will say
-            guide_again = dragged.cfg != inspection.recipe.cfg
-            return preview_cell(inspection.trace, cell, dragged, guide_again)
+    # A plug-in may keep state for the run that is under way, so only runs call it.
+    if dragged and not dragged.methods:
+        return preview_cell(inspection.trace, cell, dragged)
     return describe_cell(inspection.trace, cell, inspection.recipe)
 
 

@@ -16,6 +16,8 @@ from pipelines.core.errors import GenerationError, TriptychError
 from pipelines.core.processors import LogitsProcessor
 from pipelines.methods.method import Method, Step
 
+TIME_ROUNDING = 1e-6
+
 Velocity = Callable[[Tensor, float], Tensor]
 
 
@@ -72,21 +74,26 @@ class _UserCode:
         branches = (conditional.clone(), unconditional.clone())
         shapes = f"branches {list(conditional.shape)}"
         guided = self._call(conditional, shapes, *branches, scale, _with_copy_of_x(step))
-        return self._require_token(guided) if step.x is None else self._require_finite(guided)
+        if step.time is None:
+            return self._require_token(guided)
+        return self._require_finite(guided, f"at time {step.time:g}")
 
     def solve(self, velocity: Velocity, x: Tensor, time: float, until: float, step: Step) -> Tensor:
+        place = f"in the step from time {time:g}"
         model_failures = []
 
         def checked_velocity(x_given: Tensor, time: float) -> Tensor:
-            x_given = self._require_finite(self._like(x, x_given, "give velocity"), "gave velocity")
-            direction = velocity(x_given, float(time))
+            if not -TIME_ROUNDING <= time <= 1 + TIME_ROUNDING:
+                raise ValueError(f"velocity takes a time from 0 to 1, not {float(time):g}")
+            x_given = self._like(x, x_given, "give velocity")
+            direction = velocity(self._require_finite(x_given, place, "gave velocity"), float(time))
             if not direction.isfinite().all():
                 model_failures.append(direction)
             return direction.clone()
 
         arguments = (checked_velocity, x.clone(), time, until, _with_copy_of_x(step))
         try:
-            return self._require_finite(self._call(x, f"x {list(x.shape)}", *arguments))
+            return self._require_finite(self._call(x, f"x {list(x.shape)}", *arguments), place)
         except GenerationError:
             if not model_failures:
                 raise
@@ -135,9 +142,9 @@ class _UserCode:
             )
         return given.to(like, copy=True)  # it may keep its own, and change that later
 
-    def _require_finite(self, tensor: Tensor, verb: str = "returned") -> Tensor:
+    def _require_finite(self, tensor: Tensor, place: str, verb: str = "returned") -> Tensor:
         if not tensor.isfinite().all():
-            raise GenerationError(f"{self.subject} {verb} NaN or infinity.")
+            raise GenerationError(f"{self.subject} {verb} NaN or infinity, {place}.")
         return tensor
 
     def _require_token(self, scores: Tensor) -> Tensor:

@@ -51,7 +51,7 @@ class Chain:
         """Take the cuts that some settings turn on.
 
         A greedy run gives `greedy_label`, which names the knob that makes it so. It takes the
-        likeliest token in the place of the cuts that come after temperature.
+        likeliest token last, in the place of our cuts that come after temperature.
         """
         used = [method for method in methods_of("cut", kind) if method.is_used(settings)]
         # A user's cut sees the model's own logits, or after temperature what ours have left.
@@ -60,7 +60,8 @@ class Chain:
         self.early += [_link(method, settings) for method in used if not method.after_temperature]
         self.late = [_link(method, settings) for method in used if method.after_temperature]
         if greedy_label:
-            self.late = [Link(greedy_label, _keep_likeliest, True)]
+            self.late = [link for link in self.late if not link.is_built_in]
+            self.late.append(Link(greedy_label, _keep_likeliest, True))
         self.temperature = max(settings["temperature"], MIN_TEMPERATURE)
         self.is_built_in = all(link.is_built_in for link in (*self.early, *self.late))
 

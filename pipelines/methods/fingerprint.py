@@ -26,20 +26,34 @@ def fingerprint(function: Callable[..., Any]) -> str:
 
 
 def _source_behind(name: str, file_text: str) -> str:
-    """Return the top-level statements that define a name, or any name that those use."""
+    """Return the top-level statements that set a name, or any name that those use."""
     statements = ast.parse(file_text).body
+    own_names = {each for statement in statements for each in _defined(statement)}
+    set_by = {each: _defined(each) | (_touched(each) & own_names) for each in statements}
     names = {name}
-    found: list[ast.stmt] = []
-    while new := [each for each in statements if each not in found and _defines(each) & names]:
-        found += new
+    found: set[ast.stmt] = set()
+    while new := {each for each in statements if set_by[each] & names} - found:
+        found |= new
         for statement in new:
             names |= {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
     return "\n".join(ast.unparse(each) for each in statements if each in found)
 
 
-def _defines(statement: ast.AST) -> set[str]:
-    if isinstance(statement, DEFINITIONS):
-        return {statement.name}
-    if isinstance(statement, ast.Name) and isinstance(statement.ctx, ast.Store):
-        return {statement.id}
-    return set().union(*map(_defines, ast.iter_child_nodes(statement)))
+def _defined(node: ast.AST) -> set[str]:
+    if isinstance(node, DEFINITIONS):
+        return {node.name}
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        return {node.id}
+    return set().union(*map(_defined, ast.iter_child_nodes(node)))
+
+
+def _touched(node: ast.AST) -> set[str]:
+    """Return the names that a statement may change in place, as in `a[0] = 1` or `a.add(1)`."""
+    if isinstance(node, DEFINITIONS):
+        return set()
+    target = node.func if isinstance(node, ast.Call) else node
+    is_changed = isinstance(node, ast.Call) or isinstance(getattr(node, "ctx", None), ast.Store)
+    while isinstance(target, ast.Attribute | ast.Subscript):
+        target = target.value
+    names = {target.id} if is_changed and isinstance(target, ast.Name) else set()
+    return names.union(*map(_touched, ast.iter_child_nodes(node)))

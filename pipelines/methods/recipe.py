@@ -73,6 +73,13 @@ class MethodRecipe(Recipe):
         cls._require_plugins(stored)
         own = {key: value for key, value in settings.items() if key in _own_keys(cls)}
         available = cls.method_knobs()
+        unknown = sorted(settings.keys() - own.keys() - available.knobs.keys())
+        for method in available.plugins:
+            if unknown and stored.get(method.name, method.fingerprint) != method.fingerprint:
+                raise InputError(
+                    f"The source of the {method} has changed since the recipe was made, and "
+                    f"there is no knob {unknown[0]:.60} now."
+                )
         values = available.check({k: v for k, v in settings.items() if k not in own})
 
         # An old fingerprint stays until the run, which says that the source has changed.

@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from pipelines.core.errors import InputError
 from pipelines.core.knobs import Knob
+from pipelines.core.validation import quote
 from pipelines.methods.method import Method
 from pipelines.methods.registry import all_methods
 
@@ -14,7 +16,7 @@ from pipelines.methods.registry import all_methods
 CHOOSERS = {
     "solver": (
         "Solver",
-        "Midpoint and Heun follow the path more closely, for twice the work in each step.",
+        "How each step follows the velocity. Midpoint and Heun are closer, for twice the work.",
     ),
     "guidance": ("Guidance rule", "How the branches with and without the prompt are mixed."),
 }
@@ -43,6 +45,13 @@ class MethodKnobs:
 
         A plug-in that is neither chosen nor set is left out, so the recipe opens without it.
         """
+        for role in CHOOSERS.keys() & self.knobs.keys() & given.keys():
+            if given[role] not in (None, *self.knobs[role].choices):
+                raise InputError(
+                    f"{role} must be one of {', '.join(self.knobs[role].choices)}, not "
+                    f"{quote(given[role])}.",
+                    host_advice="A plug-in's method needs --plugin FILE, or in Python its import.",
+                )
         values = dict(self._model(**{k: v for k, v in given.items() if v is not None}))
         for method in self.plugins:
             if not method.is_used(values) and not method.is_off_default(values):

@@ -36,18 +36,15 @@ def describe_cell(trace: TokensTrace, cell: int, settings: TokensSettings) -> Ce
     return CellDistribution(candidates, trace.kept[cell], trace.cut_by[cell])
 
 
-def preview_cell(
-    trace: TokensTrace, cell: int, settings: TokensSettings, guide_again: bool = True
-) -> CellDistribution:
-    """Pass a cell's recorded logits through the sampler of other settings."""
+def preview_cell(trace: TokensTrace, cell: int, settings: TokensSettings) -> CellDistribution:
+    """Pass a cell's recorded logits through the sampler of other settings, with no plug-in."""
     sampler = Sampler(settings, len(trace.tokens))
-    conditional, unconditional, guided = (
+    conditional, unconditional = (
         torch.tensor(each[None, cell : cell + 1]).float()
-        for each in (trace.conditional_logits, trace.unconditional_logits, trace.guided_logits)
+        for each in (trace.conditional_logits, trace.unconditional_logits)
     )
-    if guide_again:
-        is_guided = settings.is_guided and unconditional.numel()
-        guided = sampler.guide(conditional, unconditional if is_guided else None, cell)
+    is_guided = settings.is_guided and unconditional.numel()
+    guided = sampler.guide(conditional, unconditional if is_guided else None, cell)
     scores = sampler.chain(torch.tensor([trace.tokens[:cell]], dtype=torch.long), guided[0])
     (counts,) = scores.count_left(slice(0, 1)).tolist()
     candidates = _rank(conditional[0, 0], guided[0, 0], scores.final[0], settings)

@@ -36,8 +36,10 @@ class TokensRecipe(TokensSettings):
         return generate([self], options)
 
     def batch_key(self) -> object:
+        if self.methods:  # a user's code may keep state, so no other run may come between its calls
+            return None
         # These decide the shape of each forward pass. Every other knob may differ from row to row.
-        return self.is_guided, self.cfg_interval, self.speculative, self.methods
+        return self.is_guided, self.cfg_interval, self.speculative
 
     @classmethod
     def generate_batch(cls, recipes: Sequence[Self]) -> Stream:

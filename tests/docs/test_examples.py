@@ -133,10 +133,10 @@ def test_opening_a_run(follow):
 
 
 def test_bringing_a_method(follow):
-    printed = follow("docs/how-to/bring-a-method.md")
+    follow("docs/how-to/bring-a-method.md")
 
     assert pixels("cut.png")[-16:].std((0, 1)).max() < 5 < pixels("hot.png")[-16:].std((0, 1)).max()
-    assert same_pixels("again.png", "owl.png") and "sigmas" in printed
+    assert same_pixels("again.png", "owl.png") and pixels("grid.png").shape[1] > 4 * 128
     assert pipelines.open_recipe("owl.png").solver == "ralston"
 
 

@@ -101,6 +101,17 @@ def test_a_solver_that_never_ends_its_step_is_stopped(tiny_omnigen):
         run(tiny_omnigen, solver="endless")
 
 
+def test_a_time_on_another_scale_is_refused(tiny_omnigen):
+    @pipelines.solver
+    def in_thousandths(velocity, x, time, next_time):
+        return x + velocity(x, 1000 * next_time)
+
+    with pytest.raises(
+        GenerationError, match=r"solver in_thousandths .* time from 0 to 1, not 333"
+    ):
+        run(tiny_omnigen, solver="in_thousandths")
+
+
 def test_a_solver_that_draws_noise_makes_each_picture_as_its_seed_alone_does():
     @pipelines.solver
     def noisy(velocity, x, time, next_time):

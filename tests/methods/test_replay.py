@@ -23,13 +23,17 @@ SOURCE = """
 import pipelines
 
 SHARE = 0.5
+EXTRA = {}
+EXTRA["a"] = 7
+EXTRA.update(b=8)
+result = pipelines.knob(9)
 
 @pipelines.cut
 def mine(ids, scores, *, refine=pipelines.knob(0.0, 0, 2)):
     return helper(scores) * refine
 
 def helper(scores):
-    return scores * SHARE
+    return scores * SHARE + sum(EXTRA.values())
 """
 
 
@@ -77,6 +81,9 @@ def test_links_and_files_replay_and_are_refused_by_name_without_the_plugin(my_me
         ("* refine", "/ refine", True),
         ("* SHARE", "+ SHARE", True),
         ("0.5", "0.6", True),
+        ("7", "3", True),
+        ("8", "3", True),
+        ("9", "3", False),
         ("knob(0.0", "knob(1.0", True),  # which turns the stored value off
         ("\n", "  # a comment\r\n", False),
         ("SHARE = ", "def other(): pass\nSHARE = ", False),
@@ -89,6 +96,16 @@ def test_a_changed_source_gets_a_note(load, old, new, is_changed):
     result = pipelines.run(pipelines.open_recipe(link))
     assert result.notes == [CHANGED] * is_changed
     assert not pipelines.run(result.recipe).notes
+
+
+def test_a_renamed_knob_and_a_forgotten_plugin_are_named(load):
+    load(SOURCE)
+    fields = TokensRecipe(**HOT, refine=1).to_dict()
+    load(SOURCE.replace("refine", "amount"))
+    with pytest.raises(InputError, match=r"cut mine has changed.*no knob refine"):
+        TokensRecipe(**fields)
+    with pytest.raises(InputError, match=r"one of cfg, ramp, not 'fading'.*--plugin"):
+        TokensRecipe(**HOT, guidance="fading")
 
 
 def test_turning_a_method_off_takes_it_out_of_the_recipe(my_methods):

@@ -13,7 +13,7 @@ import pipelines
 from pipelines import GenerationError, SpeechRecipe, TokensRecipe, knob
 from pipelines.methods import cuts
 from pipelines.runner import run_batch, stream_with_trace
-from pipelines.tokens.candidates import describe_cell, preview_cell
+from pipelines.tokens.candidates import describe_cell
 from tests.support import assert_close, run
 
 HOT = dict(kind="tokens", prompt="a cat", seed=1, temperature=2.5, top_k=0, device="cpu")
@@ -66,7 +66,6 @@ def test_the_views_name_the_cut_and_call_it_no_more(calls):
     calls.clear()
     cell = describe_cell(result.trace, 20, result.recipe)
     assert (cell.kept, cell.cut_by, calls) == (3, "best (n 3)", [])
-    assert preview_cell(result.trace, 20, result.recipe.changed(n=5)).kept == 5
 
 
 def test_the_view_is_right_where_the_likeliest_token_is_cut():
@@ -79,6 +78,7 @@ def test_the_view_is_right_where_the_likeliest_token_is_cut():
         *kept, best = describe_cell(result.trace, cell, result.recipe).candidates[:4]
         assert token in [each.token for each in kept]
         assert best.sampling_prob == 0 and best.guided_prob >= kept[0].guided_prob
+    assert run(HOT, greedy=True, on=True).tokens != run(HOT, greedy=True).tokens
 
 
 def test_a_rule_sees_each_cell_once_with_a_state_of_its_own():
@@ -109,15 +109,16 @@ def test_a_ramp_rises_evenly_and_speculation_changes_nothing():
     assert result.tokens == run(HOT, guidance="ramp", cfg=5, speculative=False).tokens
 
 
-def test_a_batch_of_different_methods_gives_what_each_gives_alone(my_methods):
-    for changes in [
-        [{"guidance": "ramp"}, {"cfg": 5}],
-        [{"guidance": "fading", "fade": fade} for fade in (0.2, 1)],
-    ]:
-        recipes = [TokensRecipe(**HOT, **each) for each in changes]
-        assert recipes[0].batch_key() == recipes[1].batch_key()
-        together = [result.tokens for result in run_batch(recipes)]
-        assert together == [pipelines.run(recipe).tokens for recipe in recipes]
+def test_a_batch_of_our_rules_gives_what_each_gives_alone():
+    recipes = [TokensRecipe(**HOT, **each) for each in ({"guidance": "ramp"}, {"cfg": 5})]
+    assert recipes[0].batch_key() == recipes[1].batch_key()
+    together = [result.tokens for result in run_batch(recipes)]
+    assert together == [pipelines.run(recipe).tokens for recipe in recipes]
+
+
+def test_no_other_run_of_a_sweep_comes_between_a_cuts_calls(calls):
+    pipelines.sweep(HOT, x="n=2,6", seeds=2)
+    assert [input_ids.shape[1] for input_ids, _ in calls] == [*range(64)] * 4
 
 
 FAULTS = {
