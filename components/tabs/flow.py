@@ -126,11 +126,14 @@ class FlowTab(Tab):
             self.other_inputs |= self.pictures.widgets
             for key in ("strength", "image_cfg", "match_input_size", "max_input_size"):
                 self.controls.add(key)
-        with self.fold("guidance", "Guidance rule and renorm"):
+        in_view = set(self.controls.widgets)  # with a plug-in's rule or solver, also its chooser
+        title = "Renorm" if "guidance" in in_view else "Guidance rule and renorm"
+        with self.fold("guidance", title):
             self.controls.add("guidance")
             self.controls.add("cfg_renorm")
             self.controls.add("cfg_renorm_min")
-        with self.fold("more", "Solver, size, count and negative prompt"):
+        first_words = "Size" if "solver" in in_view else "Solver, size"
+        with self.fold("more", f"{first_words}, count and negative prompt"):
             for key in ("solver", "time_shift", "count", "width", "height", "negative_prompt"):
                 self.controls.add(key)
 
