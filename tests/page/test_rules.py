@@ -128,6 +128,12 @@ class Visit(RuleBasedStateMachine):
         if waits:
             self.page.wait()
 
+    @rule(which=coin, position=coin)
+    def drag_and_correct_by_typing(self, which, position):
+        """Left to chance, two actions seldom meet on one slider."""
+        self.drag(which, position, lets_go=True, waits=False)
+        self.type_a_number(which, waits=False)
+
     @rule(subject=st.sampled_from(SUBJECTS))
     def type_a_subject(self, subject):
         page = self.page
@@ -264,6 +270,13 @@ class Visit(RuleBasedStateMachine):
             assert "data-is-earlier" not in self.page.view("sweep-output")
         else:
             self.expect_in_view(entry.run.fields)
+
+    @precondition(lambda self: self.listed)
+    @rule(which=coin, position=coin)
+    def drag_and_go_back(self, which, position):
+        self.drag(which, position, lets_go=True, waits=True)
+        self.nothing_disappears()
+        self.restore(number=1)
 
     @precondition(lambda self: self.page.files_in("actions"))
     @rule(reloads=st.booleans())
