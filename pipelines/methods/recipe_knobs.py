@@ -52,7 +52,8 @@ class MethodKnobs:
                     f"{quote(given[role])}.",
                     host_advice="A plug-in's method needs --plugin FILE, or in Python its import.",
                 )
-        values = dict(self._model(**{k: v for k, v in given.items() if v is not None}))
+        defaulted = {key for key in self.knobs if given.get(key) is None}
+        values = dict(self._model(**{key: given[key] for key in given if key not in defaulted}))
         for method in self.plugins:
             if not method.is_used(values) and not method.is_off_default(values):
                 values = {key: value for key, value in values.items() if key not in method.keys}

@@ -90,6 +90,8 @@ def assert_trace_explains_the_guidance(name, result):
     assert np.abs(prompt - negative).max() > 0
     scale = 10 if name == "z-image" else 9  # it counts from the prompt's branch
     expected = negative + scale * (prompt - negative)
+    if name == "lumina2":  # it then gives each row the length of the prompt's
+        expected *= (np.linalg.norm(prompt, axis=-1) / np.linalg.norm(expected, axis=-1))[..., None]
     if name in ("longcat", "qwen-image"):  # these then change each token's length
         errors = [np.abs(guided - each).mean() for each in (expected, prompt + negative - expected)]
         assert errors[0] < errors[1]

@@ -68,7 +68,7 @@ def test_a_gpu_out_of_memory_unloads_the_others(monkeypatch):
         raise torch.OutOfMemoryError
 
     run(TOKENS)
-    monkeypatch.setattr(sampling, "euler_steps", too_much)
+    monkeypatch.setattr(sampling, "denoise", too_much)
     with pytest.raises(GenerationError, match="ran out of memory"):
         run(FLOW)
     assert loaded() == {"emoji-flow"}

@@ -52,9 +52,8 @@ def pipeline_cfg(settings: FlowSettings) -> float:
     """Return the scale to call the pipeline with."""
     if settings.has_plain_cfg:
         return settings.cfg
-    return (
-        call_of(settings.entry).unguided_cfg + 1
-    )  # it runs both branches, and the rule mixes them
+    # Any scale at which it runs both branches will do, since the rule mixes them.
+    return call_of(settings.entry).unguided_cfg + 1
 
 
 def runs_negative_branch(settings: FlowSettings) -> bool:
