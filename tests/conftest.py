@@ -10,7 +10,6 @@ from hypothesis import HealthCheck, settings
 
 import pipelines
 from components.commands.__main__ import main
-from tests import stand_in
 from tests.support import BUNDLED, RecordingTransfer, serving
 
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
@@ -169,6 +168,8 @@ def triptych(capsys, monkeypatch, tmp_path):
 @pytest.fixture(scope="session")
 def repositories(tmp_path_factory):
     """A folder with a tiny copy of every published repository."""
+    from tests import stand_in  # it imports diffusers, which takes seconds
+
     return stand_in.write_repositories(tmp_path_factory.mktemp("repositories"))
 
 
@@ -179,6 +180,8 @@ def hub(repositories, monkeypatch, tmp_path):
     The machine seems to have room for the real models, so the requests are the same on any.
     """
     from huggingface_hub import constants
+
+    from tests import stand_in
 
     monkeypatch.setattr("pipelines.backend.memory.used_by_process", lambda: 10**12)
     with stand_in.Hub(repositories) as hub:
@@ -203,6 +206,8 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="session")
 def full_server(repositories, tmp_path_factory):
     """The same with the whole catalog, and the stand-in for the Hub that it downloads from."""
+    from tests import stand_in
+
     folder = tmp_path_factory.mktemp("full-server")
     with stand_in.Hub(repositories) as hub:
         own = dict(HF_ENDPOINT=hub.url, HF_HUB_CACHE=str(folder / "hub"), HF_HUB_OFFLINE="0")

@@ -395,6 +395,7 @@ def endless_history(monkeypatch):
     monkeypatch.setattr(history, "MAX_ENTRIES", 1000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_tab", SLIDERS)
 def test_no_sequence_breaks_a_rule(simulated, first_tab):
     search(simulated, first_tab, SEQUENCES)
