@@ -18,7 +18,7 @@ CHOOSERS = {
         "Solver",
         "How each step follows the velocity. Midpoint and Heun are closer, for twice the work.",
     ),
-    "guidance": ("Guidance rule", "How the branches with and without the prompt are mixed."),
+    "guidance": ("Guidance rule", "How the two guidance branches are mixed."),
 }
 MAX_TEXT_LENGTH = 4000
 
