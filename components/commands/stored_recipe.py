@@ -13,7 +13,8 @@ from components.commands.options import Device
 from components.commands.terminal import print_notes
 from pipelines import FlowRecipe
 from pipelines.catalog import registry
-from pipelines.core.recipe import Recipe, is_unset
+from pipelines.core.recipe import Recipe
+from pipelines.core.values import is_unset
 from pipelines.sharing.stored import StoredRecipe, read_source
 
 FROM_THE_RECIPE = "[default: the recipe's]"

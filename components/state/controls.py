@@ -16,7 +16,8 @@ from components.live.history import InputPaths
 from components.live.results import SavedRun
 from pipelines.checkpoints.vocabulary import ParsedPrompt
 from pipelines.core.entry import ModelEntry
-from pipelines.core.recipe import Recipe, is_same_value
+from pipelines.core.recipe import Recipe
+from pipelines.core.values import is_same_value
 from pipelines.sharing.stored import StoredRecipe
 
 

@@ -17,7 +17,8 @@ from components.views.bridge import PAGE_EVENT, REFUSABLE_EVENT, errors_as_toast
 from components.views.rendering import render
 from pipelines import FlowRecipe, InputError
 from pipelines.core.entry import ModelEntry
-from pipelines.core.recipe import RANDOM_SEED_LIMIT, is_same_value
+from pipelines.core.recipe import RANDOM_SEED_LIMIT
+from pipelines.core.values import is_same_value
 from pipelines.files.decoders import DECODER_SEMAPHORE
 from pipelines.files.pictures import Picture, read_size
 from pipelines.flow.settings import MAX_IMAGES

@@ -19,7 +19,8 @@ from pipelines.catalog import hub, registry
 from pipelines.checkpoints.stickers import find_vocabulary
 from pipelines.checkpoints.vocabulary import ParsedPrompt
 from pipelines.core.entry import ModelEntry
-from pipelines.core.recipe import Recipe, is_same_value
+from pipelines.core.recipe import Recipe
+from pipelines.core.values import is_same_value
 from pipelines.engines.preparation import default_model, offload_note
 from pipelines.engines.zero_gpu import is_zero_gpu_space
 from pipelines.methods.recipe import MethodRecipe

@@ -23,6 +23,7 @@ from pipelines.core.sizes import require_small_settings
 from pipelines.core.sources import Sources, find_files
 from pipelines.core.traces import MAX_TRACE_BYTES, Arrays
 from pipelines.core.validation import collect_host_advice, describe_error, quote
+from pipelines.core.values import is_unset
 
 RECIPE_VERSION = 1
 RECORD_KEYS = ("weights", "methods")  # they tell what a result was made with, and are no knobs
@@ -30,7 +31,6 @@ MAX_SEED = 2**32 - 1
 RANDOM_SEED_LIMIT = 1_000_000  # so that a random seed is short enough to type
 MAX_COUNT = 16  # pictures in one run
 MAX_ERRORS_REPORTED = 5
-MAX_PARTS = 100  # to compare with a default, which has fewer
 
 
 class Work(NamedTuple):
@@ -403,30 +403,3 @@ def _is_default(knob: Knob, value: object) -> bool:
     """Whether a value from JSON, where a tuple has become a list, is the knob's default."""
     comparable = tuple(value) if isinstance(value, list) else value
     return bool(comparable == knob.default)
-
-
-def is_unset(value: object, default: object) -> bool:
-    """Whether a value asks for nothing. Stored recipes spell out knobs that their model lacks."""
-    is_number = isinstance(value, int | float)
-    if not value and not (is_number and default):  # 0 and False can differ from the default
-        return True
-    return not _comparable_parts(value) or is_same_value(value, default)
-
-
-def is_same_value(first: object, second: object) -> bool:
-    """Whether two unchecked values of a knob say the same, such as "0.4, 1" and (0.4, 1.0)."""
-    return _comparable_parts(first) == _comparable_parts(second)
-
-
-def _comparable_parts(value: object) -> list[object]:
-    """Return a value in one form, whether it was typed, or came from a link or from JSON."""
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return [value]
-    items = value if isinstance(value, list | tuple) else str(value).split(",", MAX_PARTS)
-    parts: list[object] = []
-    for text in filter(None, (str(item).strip().lower() for item in items[: MAX_PARTS + 1])):
-        try:
-            parts.append(float(text))
-        except ValueError:
-            parts.append(text)
-    return parts

@@ -17,8 +17,8 @@ from pipelines.methods.registry import methods_of
 MIN_TEMPERATURE = 1e-5  # keeps the scores finite
 
 
-class Link(NamedTuple):
-    """One cut of a chain."""
+class BoundCut(NamedTuple):
+    """A cut with its knobs set, ready to call on `(input_ids, scores)`."""
 
     label: str  # its name with its knobs' values, such as "top-p 0.9"
     function: Callable[[Tensor, Tensor], Tensor]
@@ -56,14 +56,16 @@ class Chain:
         used = [method for method in methods_of("cut", kind) if method.is_used(settings)]
         # A user's cut sees the model's own logits, or after temperature what ours have left.
         used.sort(key=lambda method: method.is_built_in != method.after_temperature)
-        self.early = [Link("a logits processor", bind_processor(p), False) for p in processors]
-        self.early += [_link(method, settings) for method in used if not method.after_temperature]
-        self.late = [_link(method, settings) for method in used if method.after_temperature]
+        self.early = [BoundCut("a logits processor", bind_processor(p), False) for p in processors]
+        self.early += [
+            _bind_cut(method, settings) for method in used if not method.after_temperature
+        ]
+        self.late = [_bind_cut(method, settings) for method in used if method.after_temperature]
         if greedy_label:
-            self.late = [link for link in self.late if not link.is_built_in]
-            self.late.append(Link(greedy_label, _keep_likeliest, True))
+            self.late = [cut for cut in self.late if not cut.is_built_in]
+            self.late.append(BoundCut(greedy_label, _keep_likeliest, True))
         self.temperature = max(settings["temperature"], MIN_TEMPERATURE)
-        self.is_built_in = all(link.is_built_in for link in (*self.early, *self.late))
+        self.is_built_in = all(cut.is_built_in for cut in (*self.early, *self.late))
 
     def __call__(self, input_ids: Tensor, logits: Tensor) -> Scores:
         """Pass logits [B, vocab] through the chain, given the tokens so far [B, n]."""
@@ -75,7 +77,7 @@ class Chain:
     def last_cut(self, counts: Sequence[int]) -> str:
         """Name the last cut that removed a token, if any did, given a row of `count_left`."""
         steps = zip((*self.early, *self.late), pairwise(counts), strict=True)
-        labels = [link.label for link, (before, after) in steps if after < before]
+        labels = [cut.label for cut, (before, after) in steps if after < before]
         return labels[-1] if labels else ""
 
 
@@ -85,7 +87,7 @@ def entropy_bits(probs: Tensor) -> Tensor:
     return entropy / math.log(2)
 
 
-def _link(method: Method, settings: Mapping[str, Any]) -> Link:
+def _bind_cut(method: Method, settings: Mapping[str, Any]) -> BoundCut:
     defaults = method.arguments({})
     label = ", ".join(
         f"{method.knobs[name].flag.removeprefix('--')} {_format(value)}"
@@ -94,7 +96,7 @@ def _link(method: Method, settings: Mapping[str, Any]) -> Link:
     )
     if not method.is_built_in:
         label = f"{method.name} ({label})"
-    return Link(label, bind(method, settings), method.is_built_in)
+    return BoundCut(label, bind(method, settings), method.is_built_in)
 
 
 def _format(value: object) -> str:
@@ -102,17 +104,17 @@ def _format(value: object) -> str:
 
 
 def _apply(
-    links: Sequence[Link], input_ids: Tensor, scores: Tensor, stages: list[Tensor]
+    cuts: Sequence[BoundCut], input_ids: Tensor, scores: Tensor, stages: list[Tensor]
 ) -> Tensor:
     """Apply some cuts, and add their outputs to `stages`. None brings back a forbidden token."""
-    is_forbidden = None if all(link.is_built_in for link in links) else scores == -torch.inf
-    for link in links:
-        scores = link.function(input_ids, scores)
+    is_forbidden = None if all(cut.is_built_in for cut in cuts) else scores == -torch.inf
+    for cut in cuts:
+        scores = cut.function(input_ids, scores)
         if is_forbidden is not None:
             scores = scores.masked_fill(is_forbidden, -torch.inf)
             if (scores.amax(-1) == -torch.inf).any():
                 raise GenerationError(
-                    f"The cut by {link.label} left only tokens that are avoided, or that would "
+                    f"The cut by {cut.label} left only tokens that are avoided, or that would "
                     "end the speech before its minimum length."
                 )
         stages.append(scores)

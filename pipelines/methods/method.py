@@ -63,6 +63,10 @@ class Method:
             return self.is_off_default(settings)
         return settings.get(self.role) == self.name
 
+    def is_chosen_or_set(self, settings: Mapping[str, Any]) -> bool:
+        """Whether a recipe with these settings names it, or has one of its knobs off default."""
+        return self.is_used(settings) or self.is_off_default(settings)
+
     def __str__(self) -> str:
         return f"{ROLE_NOUNS[self.role]} {self.name}"
 

@@ -87,14 +87,14 @@ class MethodRecipe(Recipe):
         for method in available.plugins:
             fingerprint = stored.get(method.name, method.fingerprint)
             has_changed = fingerprint != method.fingerprint  # a new default may have turned it off
-            if has_changed or method.is_used(values) or method.is_off_default(values):
+            if has_changed or method.is_chosen_or_set(values):
                 record[method.name] = fingerprint
         return own | values | {"methods": format_record(record)}
 
     def with_current_methods(self) -> tuple[Self, list[str]]:
         stored = parse_record(self.methods)
         self._require_plugins(stored)  # the recipe may come from another process
-        values = dict(self)
+        values = self.by_key()
         notes = []
         record = {}
         for method in self.method_knobs().methods:
@@ -105,11 +105,7 @@ class MethodRecipe(Recipe):
                         f"The source of the {method} has changed since the recipe was made, so "
                         "the result may differ."
                     )
-            if (
-                method.role != "cut"
-                and method.is_off_default(values)
-                and not method.is_used(values)
-            ):
+            if method.is_off_default(values) and not method.is_used(values):
                 notes.append(
                     f"The {method} is not chosen, so {' and '.join(method.keys)} had no effect."
                 )

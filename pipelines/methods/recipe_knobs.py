@@ -55,7 +55,7 @@ class MethodKnobs:
         defaulted = {key for key in self.knobs if given.get(key) is None}
         values = dict(self._model(**{key: given[key] for key in given if key not in defaulted}))
         for method in self.plugins:
-            if not method.is_used(values) and not method.is_off_default(values):
+            if not method.is_chosen_or_set(values):
                 values = {key: value for key, value in values.items() if key not in method.keys}
         return values
 

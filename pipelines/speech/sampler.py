@@ -109,10 +109,10 @@ class SpeechSampler:
         stand_ins = int(min(rest / float(listed[-1]), 2**18)) + 1 if listed[-1] else 0
         scores = torch.cat([listed, listed.new_full([stand_ins], rest) / stand_ins]).log()[None]
         kept, cut_by = int(listed.count_nonzero()), ""
-        for link in self.chain.late:
-            scores = link.function(NO_IDS, scores) if link.is_built_in else scores
+        for cut in self.chain.late:
+            scores = cut.function(NO_IDS, scores) if cut.is_built_in else scores
             left = int(scores[0, : len(listed)].isfinite().sum())
-            kept, cut_by = (left, link.label) if left < kept else (kept, cut_by)
+            kept, cut_by = (left, cut.label) if left < kept else (kept, cut_by)
         return candidates._replace(kept=kept, cut_by=cut_by)
 
     def _list_candidates(self, scores: Scores, kept: int) -> Candidates:

@@ -38,7 +38,7 @@ class Sampler:
         self._is_greedy = bool(settings.greedy_label)
         self.chain = Chain("tokens", values, processors, settings.greedy_label)
         self._rule = settings.method("guidance")
-        self._guide_cell = bind(self._rule, settings)
+        self._mix_branches = bind(self._rule, settings)
         self._rule_state: dict[Any, Any] = {}
         self._forced_tokens = dict(settings.force)
         seeds = range(settings.seed, settings.seed + settings.count)
@@ -71,12 +71,12 @@ class Sampler:
             return conditional
         scale = self.settings.cfg
         if self._rule.name == "cfg":  # it is the same in every cell, so one call does them all
-            return self._guide_cell(conditional, unconditional, scale, None)
+            return self._mix_branches(conditional, unconditional, scale, None)
         cells = []
         for offset in range(conditional.shape[1]):
             step = Step(first_cell + offset, self.cell_count, state=self._rule_state)
             branches = conditional[:, offset], unconditional[:, offset]
-            cells.append(self._guide_cell(*branches, scale, step))
+            cells.append(self._mix_branches(*branches, scale, step))
         return torch.stack(cells, dim=1)
 
     def _noise_for(self, logits: Tensor, first_cell: int) -> Tensor:

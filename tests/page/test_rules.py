@@ -31,7 +31,7 @@ from components.live.history import History, HistoryEntry
 from components.state.controls import ControlsState
 from components.tabs.page_controller import PageController
 from pipelines import InputError
-from pipelines.core.recipe import is_same_value
+from pipelines.core.values import is_same_value
 from pipelines.sharing.recipe_files import read_fields
 from tests.page.simulation import Browser
 

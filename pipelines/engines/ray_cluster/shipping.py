@@ -86,7 +86,7 @@ def _modules_of_host(method: Method) -> list[ModuleType]:
     """Return the method's own module or package, and those beside its file, unless installed."""
     if method.file.is_relative_to(LIBRARIES):
         return []
-    own_name = method.function.__module__.partition(".")[0]
+    own_name = method.module.partition(".")[0]
     modules = []
     for name, module in list(sys.modules.items()):
         if "." in name or name in OWN_PACKAGES:

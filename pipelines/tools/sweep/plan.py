@@ -12,8 +12,9 @@ from pipelines.core.entry import ModelDownload
 from pipelines.core.errors import InputError
 from pipelines.core.knobs import normalise_key
 from pipelines.core.metrics import BaselineMetric, Metric, SpreadMetric
-from pipelines.core.recipe import MAX_SEED, Recipe, is_same_value
+from pipelines.core.recipe import MAX_SEED, Recipe
 from pipelines.core.validation import quote
+from pipelines.core.values import is_same_value
 from pipelines.methods.recipe import format_record, parse_record
 from pipelines.tools.sweep.axes import MAX_RUNS, Axis, find_swept_knob
 from pipelines.tools.sweep.model_axis import pinned_defaults, settings_for_model
